@@ -1,0 +1,1 @@
+"""Pure functions over mail: no store, no sockets, no settings."""

@@ -1,0 +1,1 @@
+"""Outside mail accounts over IMAP and SMTP. Imports nothing from the gateway."""
