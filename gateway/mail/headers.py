@@ -9,6 +9,24 @@ FIELD = re.compile(rb"^([!-9;-~]+)[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)\n?", re.MULTIL
 _ENCODED_WORD = r"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?="
 _MESSAGE_ID = r"<[^<>\s]{1,900}>"
 
+# Mailers that give these labels write a superset (WHATWG Encoding §4.2), or Python knows the charset by another name.
+# The last two are Python's own codecs and no charsets: they take quadratic time.
+_CHARSETS = {
+    "us-ascii": "utf-8",
+    "ascii": "utf-8",
+    "iso-8859-1": "cp1252",
+    "iso-8859-8-i": "iso-8859-8",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "ks_c_5601-1987": "cp949",
+    "euc-kr": "cp949",
+    "shift_jis": "cp932",
+    "windows-31j": "cp932",
+    "windows-874": "cp874",
+    "punycode": "utf-8",
+    "idna": "utf-8",
+}
+
 
 def body_start(raw: bytes, start: int = 0, end: int | None = None) -> int:
     """The offset just past the blank line that ends the header at `start`, or `end` if there is none."""
@@ -62,6 +80,7 @@ def message_ids(value: bytes | None) -> list[str]:
 
 def to_text(data: bytes, charset: str = "utf-8") -> str:
     """Text in its declared charset. The sender names the charset, so it may be one that does not exist."""
+    charset = _CHARSETS.get(charset, charset)
     try:
         # Codecs such as utf-7 can give lone surrogates, which neither SQLite nor JSON output takes.
         return data.decode(charset, "replace").encode(errors="replace").decode()
@@ -91,9 +110,12 @@ def decode(value: bytes) -> str:
 
 
 def _word_bytes(encoding: str, payload: bytes) -> bytes:
-    if encoding in "qQ":
-        return binascii.a2b_qp(payload, header=True)
+    return binascii.a2b_qp(payload, header=True) if encoding in "qQ" else from_base64(payload)
+
+
+def from_base64(data: bytes) -> bytes:
+    """As much as can be decoded: padding may be missing, and a message may have been cut short."""
     try:
-        return binascii.a2b_base64(payload + b"==")
-    except binascii.Error:
-        return payload
+        return binascii.a2b_base64(data + b"==")
+    except binascii.Error:  # One character is left over, which is less than a byte.
+        return binascii.a2b_base64(re.sub(rb"[^A-Za-z0-9+/]+", b"", data)[:-1] + b"==")
