@@ -1,0 +1,242 @@
+"""Brings agents' mail in from the provider, exactly once.
+
+Routing fields are read of every new message, and more only of those that the office wants. The cursor is stored with
+the letters that it passes, so a crash at any point repeats work and loses none. The office knows a letter that it
+has had, which covers a renumbered folder and a message that was moved.
+"""
+
+import asyncio
+import hashlib
+import logging
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from relay import imapwire
+from relay.failures import Action, Failure, Streak
+from relay.imapwire import Response
+from relay.keys import Keys
+from relay.office import IDENTITY_FIELDS, ROUTING_FIELDS, Cursor, Interest, Letter, Office, Role
+from relay.providers import OUTLOOK
+from relay.session import MAX_UIDS, Session
+from relay.timing import backoff
+
+log = logging.getLogger(__name__)
+
+_ROUTING = f"HEADER.FIELDS ({ROUTING_FIELDS})"
+# One commit's worth. Small, as local mail waits for the same writer.
+_BATCH_LETTERS = 100
+_BATCH_BYTES = 2 << 20
+_RENEW_IDLE = 9 * 60  # Gmail is reported to drop IDLE after about ten minutes.
+_SENT_LOOKS = 6
+_FRESH = 300
+
+
+async def starting_cursors(session: Session) -> dict[Role, Cursor]:
+    """Cursors from which only the mail that arrives next is taken."""
+    cursors: dict[Role, Cursor] = {"inbox": await _at_end(session, await session.open("INBOX"))}
+    if (uidvalidity := await session.open_special("junk")) is not None:
+        cursors["junk"] = await _at_end(session, uidvalidity)
+    return cursors
+
+
+async def _at_end(session: Session, uidvalidity: int) -> Cursor:
+    last = max(await session.imap.search("UID *"), default=0)
+    recent = await session.imap.search(f"UID {max(1, last - MAX_UIDS + 1)}:{last}") if last else []
+    found, _ = await session.fetch(recent, _ROUTING, "INTERNALDATE")
+    floor = min(time.time(), max((response.arrived for response in found.values()), default=0))
+    at_floor = tuple(_digest(response) for response in found.values() if response.arrived >= floor)
+    return Cursor(uidvalidity, last, floor, at_floor)
+
+
+def _digest(response: Response) -> str:
+    return hashlib.sha256(response.literal or b"").hexdigest()[:16]
+
+
+class Inbound:
+    def __init__(self, keys: Keys, office: Office, submitting: asyncio.Lock) -> None:
+        self._keys, self._office, self._timing = keys, office, keys.timing
+        # Outlook names a message in its 250, and an answer can come before that name is on record.
+        self._submitting = submitting if keys.account.provider.family == OUTLOOK else asyncio.Lock()
+        self._streak = Streak()
+        self._storing: asyncio.Task[None] | None = None
+        self._retry_missed: dict[Role, float] = {}
+
+    async def run(self) -> None:
+        """Until cancelled, or until a failure that only the user can cure."""
+        timing = self._timing
+        while True:
+            try:
+                async with Session(self._keys) as session:
+                    await self._watch(session)
+            except Failure as raised:
+                failure = self._streak.add(raised)
+            except Exception as error:
+                log.exception("Receiving for %s failed", self._keys.account.address)
+                text = f"Mail could not be stored ({type(error).__name__})"
+                failure = self._streak.add(Failure(Action.RETRY, text, "See the log. The relay keeps trying."))
+            await self._office.report("inbound", failure)
+            if failure.stops:
+                return
+            if failure.action is Action.RENEW:
+                self._keys.expire()
+            usual = backoff(timing.reconnect, timing.reconnect_at_most, self._streak.length - 1)
+            await asyncio.sleep(failure.wait or (timing.over_quota if failure.action is Action.SLOW else usual))
+
+    async def _watch(self, session: Session) -> None:
+        interval = min(self._timing.poll, _RENEW_IDLE)
+        while True:
+            cursor = await self._catch_up(session, "inbox", await session.open("INBOX"))
+            inbox = session.opened
+            if await session.find("junk"):
+                if (uidvalidity := await session.open_special("junk")) is not None:
+                    await self._catch_up(session, "junk", uidvalidity)
+                await session.reopen(inbox)
+            await self._office.report("inbound", None)
+            deadline = time.monotonic() + interval
+            while (left := deadline - time.monotonic()) > 0:
+                cursor = await self._take_new(session, "inbox", cursor)
+                await session.imap.idle(left)
+                # Only now: a server that hangs up at every IDLE must not be called twice a second.
+                self._streak = Streak()
+
+    async def _catch_up(self, session: Session, role: Role, uidvalidity: int) -> Cursor:
+        cursor = await self._office.cursor(role) or Cursor(-1, 0)
+        if cursor.uidvalidity != uidvalidity:
+            last = max(await session.imap.search("UID *"), default=0)
+            first = min(await session.imap.search(imapwire.since(cursor.floor)), default=last + 1)
+            cursor = replace(cursor, uidvalidity=uidvalidity, uid=min(first - 1, last), renumbered=last, missed=())
+            await self._office.accept(role, (), cursor)
+        if cursor.missed and time.time() >= self._retry_missed.get(role, 0):
+            cursor = await self._take(session, role, cursor, sorted(uid for uid, _ in cursor.missed))
+        return await self._take_new(session, role, cursor)
+
+    async def _take_new(self, session: Session, role: Role, cursor: Cursor) -> Cursor:
+        uids = await session.imap.uids_after(cursor.uid)
+        return await self._take(session, role, cursor, uids) if uids else cursor
+
+    async def _take(self, session: Session, role: Role, cursor: Cursor, uids: Sequence[int]) -> Cursor:
+        try:
+            for first in range(0, len(uids), MAX_UIDS):
+                cursor = await self._take_window(session, role, cursor, uids[first : first + MAX_UIDS])
+        finally:
+            await self._stored()
+        if cursor.missed:  # The longer the newest has been withheld, the less often it is asked for.
+            age = time.time() - max(since for _, since in cursor.missed)
+            self._retry_missed[role] = time.time() + min(age, self._timing.hold)
+        return cursor
+
+    async def _take_window(self, session: Session, role: Role, cursor: Cursor, uids: Sequence[int]) -> Cursor:
+        renumbered = uids[0] <= cursor.renumbered
+        heads, withheld = await session.fetch(uids, _ROUTING, "RFC822.SIZE" + " INTERNALDATE" * renumbered)
+        if renumbered:
+            heads = {uid: head for uid, head in heads.items() if not _predates_link(uid, head, cursor)}
+        async with self._submitting:
+            interests = await self._office.sort({uid: head.literal or b"" for uid, head in heads.items()})
+        wanted: dict[int, bytes] = {}
+        for uid, interest in sorted(interests.items()):
+            enclosed = await _enclosed(session, uid, withheld) if interest is Interest.REPORT else b""
+            if interest is Interest.TAKE or await self._office.is_ours(enclosed):
+                wanted[uid] = enclosed
+        batches = list(_batches(list(wanted), heads)) or [[]]
+        for batch in batches:
+            letters = await self._letters(session, batch, heads, wanted, withheld)
+            await self._add_sent_copies(session, letters)
+            last = uids[-1] if batch is batches[-1] else batch[-1]
+            cursor = self._advanced(cursor, range(uids[0], last + 1), withheld)
+            # The next batch is fetched while this one is stored.
+            await self._stored()
+            self._storing = asyncio.create_task(self._office.accept(role, letters, cursor))
+        return cursor
+
+    async def _stored(self) -> None:
+        storing, self._storing = self._storing, None
+        if storing:
+            await storing
+
+    def _advanced(self, cursor: Cursor, passed: range, withheld: Mapping[int, str]) -> Cursor:
+        now, before = time.time(), dict(cursor.missed)
+        missed = {uid: since for uid, since in before.items() if uid not in passed}
+        for uid in withheld:
+            if uid in passed and now - (since := before.get(uid, now)) < self._timing.give_up:
+                missed[uid] = since
+                log.warning("%s withholds UID %d: %s", self._keys.account.address, uid, withheld[uid])
+        return replace(cursor, uid=max(cursor.uid, passed[-1]), missed=tuple(missed.items()))
+
+    async def _letters(
+        self,
+        session: Session,
+        uids: Sequence[int],
+        heads: Mapping[int, Response],
+        enclosed: Mapping[int, bytes],
+        withheld: dict[int, str],
+    ) -> list[Letter]:
+        limit = self._office.max_size
+        # Exchange only estimates sizes, so the download is capped as well.
+        fitting = [uid for uid in uids if heads[uid].size <= limit]
+        bodies, failed = await session.fetch(fitting, "", "INTERNALDATE", limit + 1)
+        withheld.update(failed)
+        letters = []
+        for uid in uids:
+            body = bodies.get(uid)
+            if body and body.literal and len(body.literal) <= limit:
+                letters.append(Letter(body.literal, body.arrived, enclosed=enclosed[uid]))
+                continue
+            if uid in failed:
+                problem = f"The provider would not hand it over ({failed[uid]}). It is asked for again for five days."
+            elif body or heads[uid].size > limit:
+                problem = f"It is larger than the limit of {limit:,} bytes."
+            else:
+                continue  # Deleted meanwhile.
+            letters.append(Letter(heads[uid].literal or b"", time.time(), problem, enclosed[uid]))
+        return letters
+
+    async def _add_sent_copies(self, session: Session, letters: Sequence[Letter]) -> None:
+        unproven = [letter for letter in letters if not letter.problem and self._office.needs_proof(letter.raw)]
+        if not unproven or not await session.find("sent"):
+            return
+        folder = session.opened
+        sent: dict[int, bytes] = {}
+        for look in range(_SENT_LOOKS):
+            await asyncio.sleep(self._timing.again * look)
+            await session.sent_since(min(letter.arrived for letter in unproven), sent)
+            for letter in unproven:
+                copies, _ = await session.fetch(self._office.twins(letter.raw, sent), "", limit=self._office.max_size)
+                letter.sent_copies = [copy.literal or b"" for copy in copies.values()]
+            # A phone files its copy after it has sent the message.
+            unproven = [one for one in unproven if not one.sent_copies and one.arrived > time.time() - _FRESH]
+            if not unproven:
+                break
+        await session.reopen(folder)
+
+
+def _predates_link(uid: int, head: Response, cursor: Cursor) -> bool:
+    return uid <= cursor.renumbered and (head.arrived < cursor.floor or _digest(head) in cursor.at_floor)
+
+
+def _batches(uids: Sequence[int], heads: Mapping[int, Response]) -> Iterator[list[int]]:
+    batch: list[int] = []
+    size = 0
+    for uid in uids:
+        batch.append(uid)
+        size += heads[uid].size
+        if len(batch) == _BATCH_LETTERS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+async def _enclosed(session: Session, uid: int, withheld: dict[int, str]) -> bytes:
+    """The header in a delivery report's third part (RFC 6522 §3). The report may be the owner's: no body is read."""
+
+    async def section(name: str) -> bytes:
+        found, failed = await session.fetch([uid], name)
+        withheld.update(failed)
+        return (found[uid].literal or b"") if found else b""
+
+    kind = re.search(rb"(?i)(text|message)/(?:rfc822|global)(-headers)?", await section("3.MIME"))
+    if not kind:
+        return b""
+    return await section("3" if kind[2] else f"3.HEADER.FIELDS ({IDENTITY_FIELDS})")
