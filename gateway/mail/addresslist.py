@@ -7,7 +7,7 @@ import re
 from gateway.lean import NamedTuple
 from gateway.mail.headers import Headers, decode
 
-_PLAIN = re.compile(rb'(?:([\w -]*) <|<)?([\w.+-]+)@([\w.-]+)(?(1)>|>?)')
+_PLAIN = re.compile(rb"(?:([\w -]*) <|<)?([\w.+-]+)@([\w.-]+)(?(1)>|>?)")
 _TOKEN = rb'(?s)"((?:[^"\\]|\\.)*+)"?|\[[^\[\]]*+\]|[^\s"(<>@,;:]++|\S'
 _COMMENT_MARK = rb"(?s)\\.|[()]"
 

@@ -5,6 +5,8 @@ import re
 from gateway.errors import Invalid
 
 DOMAIN = "localhost"
+# Of the Message-IDs that we make. They may leave the machine, which nothing @localhost does.
+ID_DOMAIN = "agent-mail.invalid"
 OWNER = "owner"
 # The sender of the gateway's own notices. It has no mailbox.
 DAEMON = "mailer-daemon"

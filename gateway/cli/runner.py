@@ -1,0 +1,83 @@
+"""Runs the commands under commands/, each a module named for its command.
+
+A module's docstring is its help. Its `configure(parser)` adds the arguments, and sets the default `run`: a function of
+the arguments whose result, unless None, is printed. A command is the owner's unless it sets `owner_only=False` too.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import NoReturn
+
+from gateway import __version__
+from gateway.cli import output
+from gateway.errors import Invalid
+from gateway.home import Home
+from gateway.post import credentials
+from gateway.store import database
+from gateway.store.database import Database
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        sys.exit(output.fail(f"{message}. See: {self.prog} --help", 2))
+
+
+def command_names() -> list[str]:
+    files = os.listdir(os.path.join(os.path.dirname(__file__), "commands"))
+    return sorted(file.removesuffix(".py") for file in files if file.endswith(".py") and not file.startswith("_"))
+
+
+def load(name: str) -> ModuleType:
+    return import_module(f"gateway.cli.commands.{name}")
+
+
+def build_parser(only: str = "") -> Parser:
+    """For one command if `only` names one, so that the others are not imported."""
+    parser = Parser(prog="agent-mail", description="Mail for coding agents and the people who run them.")
+    parser.add_argument("--version", action="version", version=f"agent-mail-gateway {__version__}")
+    parser.set_defaults(owner_only=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    known = command_names()
+    for name in [only] if only in known else known:
+        module = load(name)
+        text = module.__doc__ or ""
+        module.configure(
+            commands.add_parser(
+                name, help=text.partition("\n")[0], description=text, formatter_class=argparse.RawTextHelpFormatter
+            )
+        )
+    return parser
+
+
+def run(argv: list[str]) -> int:
+    args = build_parser(argv[0] if argv else "").parse_args(argv)
+    if args.owner_only and os.environ.get(credentials.TOKEN_VARIABLE):
+        with store() as db:
+            credentials.require_owner(db, f"agent-mail {argv[0]}")
+    if (result := args.run(args)) is not None:
+        output.show(result)
+    return 0
+
+
+@contextmanager
+def store() -> Iterator[Database]:
+    """The store of the default home."""
+    with closing(database.connect(Home())) as db:
+        yield db
+
+
+def read_secret(prompt: str = "Password: ") -> str:
+    """For --password-stdin: one line, asked for without echo on a terminal."""
+    if sys.stdin.isatty():
+        from getpass import getpass
+
+        return getpass(prompt)
+    try:
+        return sys.stdin.buffer.read(8192).decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise Invalid("The password on standard input is not UTF-8. Save it as UTF-8 and try again.") from None

@@ -1,0 +1,121 @@
+"""The one deliver: every message, from any door or the relay, is recorded and reaches an account through here."""
+
+from __future__ import annotations
+
+import json
+
+from gateway import clock
+from gateway.lean import TYPE_CHECKING
+from gateway.mail import headers
+from gateway.mail.headers import Headers
+from gateway.post.letters import Letter
+from gateway.store import entries, events, header_ids, mailboxes, messages
+from gateway.store.accounts import Account
+from gateway.store.database import Database
+from gateway.store.messages import Message
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+# Doors. GATEWAY is for our own notices.
+SMTP, IMAP, RELAY, COMMAND, MCP, HTTP, GATEWAY = "smtp", "imap", "relay", "command", "mcp", "http", "gateway"
+
+# Senders choose how long References is, and each id costs a look-up under the write lock.
+_MAX_REFERENCES = 20
+# Listings carry these, so a megabyte of subject must not reach them. The message's bytes keep it all.
+_MAX_SUMMARY = 1000
+
+
+def record(
+    db: Database,
+    letter: Letter,
+    trust: str,
+    door: str,
+    sender: Account | None = None,
+    *,
+    thread_id: str | None = None,
+    meta: dict[str, Any] | None = None,
+    created: int | None = None,
+) -> Message:
+    """Store a letter and give it its thread. File it somewhere in the same transaction."""
+    header_id = letter.header_id
+    references = _references(letter.headers)
+    known = [found for reference in references if (found := header_ids.look_up(db, reference))]
+    if thread_id is None and known:
+        thread_id = known[0].thread_id
+    elif thread_id is None:
+        # Its answer may have come first.
+        awaited = header_ids.look_up(db, header_id)
+        thread_id = awaited.thread_id if awaited and not awaited.uuid else letter.uuid
+    if header_id:
+        header_ids.register(db, header_id, thread_id, letter.uuid)
+    if len(known) < len(references):
+        for reference in references:
+            header_ids.register(db, reference, thread_id, None)
+    from_name, from_address = letter.authors[0] if letter.authors else ("", sender.address if sender else "")
+    message = Message(
+        id=0,
+        uuid=letter.uuid,
+        header_id=header_id,
+        thread_id=thread_id,
+        parent=next((found.uuid for found in known if found.uuid), None),
+        created=created or clock.now(),
+        trust=trust,
+        door=door,
+        sender=sender.name if sender else None,
+        from_address=from_address[:_MAX_SUMMARY],
+        from_name=from_name[:_MAX_SUMMARY],
+        to_addresses="\n".join(letter.to),
+        cc_addresses="\n".join(letter.cc),
+        subject=letter.headers.text(b"subject")[:_MAX_SUMMARY],
+        automatic=is_automatic(letter.headers),
+        size=len(letter.raw),
+        header_size=letter.header_size,
+        meta_json=json.dumps(meta) if meta else None,
+    )
+    return messages.add(db, message, letter.raw)
+
+
+def deliver(
+    db: Database,
+    message: Message,
+    account: Account,
+    role: str = entries.TO,
+    folder: str = mailboxes.INBOX,
+    keywords: Sequence[str] = (),
+) -> int:
+    """Give a recorded message to one account, with its event. Returns the UID."""
+    mailbox_id = mailboxes.standard(db, account.id, folder)
+    uid = entries.add(db, mailbox_id, message.id, message.size, role, keywords=keywords, received=message.created)
+    # Throttled mail is not received until it is released.
+    if folder != mailboxes.QUARANTINE:
+        events.add(db, events.RECEIVED, account.name, message, folder, role)
+    return uid
+
+
+def is_automatic(fields: Headers) -> bool:
+    """Auto-replies, bulk mail and bounces (RFC 3834 §2), which must wake nobody and never be answered by a program."""
+
+    def word(name: bytes) -> bytes:
+        return (fields.get(name) or b"").lower().partition(b";")[0].partition(b"(")[0].strip()
+
+    return (
+        (b"auto-submitted" in fields and word(b"auto-submitted") != b"no")
+        or (b"precedence" in fields and word(b"precedence") in (b"bulk", b"junk", b"list", b"auto_reply"))
+        or fields.get(b"return-path") == b"<>"
+        or word(b"content-type") == b"multipart/report"
+        or b"list-id" in fields
+        or b"x-autoreply" in fields
+        # Outlook's auto-replies may have no other mark.
+        or (b"x-auto-response-suppress" in fields and word(b"x-auto-response-suppress") == b"all")
+    )
+
+
+def _references(fields: Headers) -> list[str]:
+    """The ids that this message answers, nearest first, always with the thread's first."""
+    if b"in-reply-to" not in fields and b"references" not in fields:
+        return []
+    chain = headers.message_ids(fields.get(b"references"))
+    nearest = [*headers.message_ids(fields.get(b"in-reply-to")), *reversed(chain)]
+    return list(dict.fromkeys([*nearest[:_MAX_REFERENCES], *chain[:1]]))

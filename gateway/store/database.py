@@ -1,0 +1,143 @@
+"""One connection to the store, and its transactions."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from contextlib import contextmanager
+
+from gateway.errors import GatewayError, Invalid, Unavailable
+from gateway.home import Home, make_folder
+from gateway.lean import TYPE_CHECKING
+from gateway.store import doorbell
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+VERSION = 1
+# How often a writer asks again for the lock. SQLite's own wait grows to 100 ms, and would miss every gap.
+RETRY_SECONDS = 0.001
+
+_READ_WAIT_MS = 10_000
+_DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+
+
+class Database(sqlite3.Connection):
+    """Invariant: every write happens inside a transaction, and a commit is on disk before it returns."""
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(
+            home.database, _READ_WAIT_MS / 1000, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
+        self.home = home
+        # What the open transaction changed, to ring for once it commits: mailbox ids and doorbell topics.
+        self.touched: set[doorbell.Topic] = set()
+
+    def one(self, sql: str, *parameters: object) -> Any:
+        """The first row, or None. The statement is run to its end, so it keeps no snapshot open."""
+        rows = self.execute(sql, parameters).fetchall()
+        return rows[0] if rows else None
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.one(sql, *parameters)
+        return row[0] if row else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Write from outside the server: wait for the lock, commit, ring."""
+        try:
+            self.when_free("BEGIN IMMEDIATE")
+            yield
+            self.commit()
+        except BaseException as error:
+            self.rollback()
+            self.touched = set()
+            raise self.explained(error) from error.__cause__
+        touched, self.touched = self.touched, set()
+        doorbell.ring(self.home, touched)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Let several reads see one state. Never await inside it."""
+        self.execute("SAVEPOINT snapshot")
+        try:
+            yield
+        finally:
+            if self.in_transaction:
+                self.execute("RELEASE snapshot")
+
+    def when_free(self, sql: str) -> None:
+        """Run a statement that takes the write lock. The lock is not fair, so ask the server for a turn meanwhile."""
+        deadline = time.monotonic() + self.home.settings.limits.store_wait_seconds
+        self.execute("PRAGMA busy_timeout = 0")
+        try:
+            while not self.attempt(sql, deadline):
+                doorbell.ask_for_turn(self.home)
+                time.sleep(RETRY_SECONDS)
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {_READ_WAIT_MS}")
+
+    def attempt(self, sql: str, deadline: float) -> bool:
+        """False if another process has the lock and there is still time to try again."""
+        try:
+            self.execute(sql)
+        except sqlite3.OperationalError as error:
+            if _code(error) == sqlite3.SQLITE_BUSY and time.monotonic() < deadline:
+                return False
+            raise
+        return True
+
+    def explained(self, error: BaseException) -> BaseException:
+        """The error for the user, if this is a fault of the disk or the lock; else the error itself."""
+        return _explained(error, self.home) or error
+
+
+def connect(home: Home) -> Database:
+    """Open the store, making it on first use. The caller closes it."""
+    try:
+        if not os.path.exists(home.database):
+            _create_file(home)
+        db = Database(home)
+        try:
+            db.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")
+            if db.value("PRAGMA user_version") != VERSION:
+                from gateway.store import migrations
+
+                migrations.bring_up_to_date(db)
+        except BaseException:
+            db.close()
+            raise
+    except OSError as error:
+        raise Invalid(f"Cannot use {home.root}: {error.strerror}. Set AGENT_MAIL_HOME to a folder of yours.") from None
+    except sqlite3.Error as error:
+        raise _explained(error, home) or error from None
+    return db
+
+
+def _create_file(home: Home) -> None:
+    """SQLite would make the file world-readable; its WAL takes the same mode."""
+    make_folder(home.root)
+    if os.name == "posix" and os.stat(home.root).st_uid == os.geteuid():
+        os.chmod(home.root, 0o700)
+    os.close(os.open(home.database, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _explained(error: BaseException, home: Home) -> GatewayError | None:
+    if _code(error) == sqlite3.SQLITE_BUSY:
+        return Unavailable("The store is busy: another program holds its lock. Nothing was changed; try again.")
+    if _code(error) in _DISK_FAULTS:
+        return disk_fault(error)
+    if _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+        return Unavailable(f"{os.path.basename(home.database)} is damaged ({error}). Restore the home from a backup.")
+    return None
+
+
+def disk_fault(cause: object) -> Unavailable:
+    return Unavailable(f"The store cannot be written ({cause}). Free some disk space, check permissions and try again.")

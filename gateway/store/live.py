@@ -1,0 +1,226 @@
+"""The store inside the server: one writer that commits in batches, and readers that keep off the event loop."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import aiosqlite
+
+from gateway.errors import Unavailable
+from gateway.home import Home
+from gateway.store import database, doorbell
+from gateway.store.bell import Bell
+from gateway.store.database import Database
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_READERS = 3
+_BATCH_JOBS = 200
+# How long the writer stands back when another process asks for the lock: several of that one's retries.
+_GAP_SECONDS = 4 * database.RETRY_SECONDS
+# Each checkpoint syncs twice and rewrites the busiest pages, so 16 MB at a time is cheaper than SQLite's 4 MB.
+_WRITER_PRAGMAS = "PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
+
+
+class _Threaded(aiosqlite.Connection):
+    """aiosqlite's thread, running whole store functions: a hop for each statement would cost 70 µs."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(lambda: db, iter_chunk_size=64)
+        self.db = db
+
+    async def run(self, function: Callable[[], T]) -> T:
+        result: T = await self._execute(function)  # type: ignore[no-untyped-call]
+        return result
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Callable[[], Any]
+    quick: bool
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: BaseException | None = None
+
+
+class LiveStore:
+    """Invariant: a write's caller hears its result only after the batch that held it is on disk."""
+
+    def __init__(self, db: Database, writer: _Threaded, readers: list[_Threaded]) -> None:
+        # For reads by key, straight from the event loop. A WAL reader waits for no writer.
+        self.db = db
+        self.bell = Bell()
+        self._writer = writer
+        self._readers: asyncio.LifoQueue[_Threaded] = asyncio.LifoQueue()
+        for reader in readers:
+            self._readers.put_nowait(reader)
+        self._jobs: list[_Job] = []
+        self._has_jobs = asyncio.Event()
+        self._closing = False
+        self._gap_until = 0.0
+        self._own_waiter = ""
+
+    async def read(self, function: Callable[Concatenate[Database, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a store function on one snapshot, on a thread."""
+        reader = await self._readers.get()
+
+        def work() -> T:
+            with reader.db.snapshot():
+                return function(reader.db, *args, **kwargs)
+
+        try:
+            return await reader.run(work)
+        finally:
+            self._readers.put_nowait(reader)
+
+    def write(
+        self, function: Callable[Concatenate[Database, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        """Run a store function in the next batch, all or nothing. It runs even if the caller is cancelled."""
+        return self._submit(partial(function, self._writer.db, *args, **kwargs), quick=False)
+
+    def write_quick(
+        self, function: Callable[Concatenate[Database, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        """As write, for a function that takes about a millisecond at most.
+
+        Its statements may run on the event loop, with only the commit on the thread. On a thread each statement gives
+        up the GIL and waits to get it back, which costs more than the statement does.
+        """
+        return self._submit(partial(function, self._writer.db, *args, **kwargs), quick=True)
+
+    def _submit(self, work: Callable[[], T], quick: bool) -> asyncio.Future[T]:
+        if self._closing:
+            raise Unavailable("The server is stopping. Try again when it is back.")
+        job = _Job(work, quick, asyncio.get_running_loop().create_future())
+        self._jobs.append(job)
+        self._has_jobs.set()
+        return job.future
+
+    async def _write_batches(self) -> None:
+        while self._jobs or not self._closing:
+            if not self._jobs:
+                self._has_jobs.clear()
+                await self._has_jobs.wait()
+                continue
+            if (gap := self._gap_until - time.monotonic()) > 0:
+                await asyncio.sleep(gap)
+            batch, self._jobs = self._jobs[:_BATCH_JOBS], self._jobs[_BATCH_JOBS:]
+            db = self._writer.db
+            try:
+                await self._commit(batch)
+            except Exception as error:
+                db.rollback()
+                db.touched.clear()
+                for job in batch:
+                    job.error = error
+            touched, db.touched = db.touched, set()
+            for job in batch:
+                if job.future.cancelled():
+                    continue
+                if job.error:
+                    job.future.set_exception(db.explained(job.error))
+                else:
+                    job.future.set_result(job.result)
+            self.bell.ring(touched)
+            # After the callers have answered their clients.
+            asyncio.get_running_loop().call_soon(doorbell.ring, db.home, touched, self._own_waiter)
+            del batch, job  # They may hold large messages.
+
+    async def _commit(self, batch: list[_Job]) -> None:
+        db = self._writer.db
+        deadline = time.monotonic() + db.home.settings.limits.store_wait_seconds
+        while not db.attempt("BEGIN IMMEDIATE", deadline):
+            await asyncio.sleep(database.RETRY_SECONDS)
+        if all(job.quick for job in batch):
+            _run_jobs(db, batch)
+        else:
+            await self._writer.run(partial(_run_jobs, db, batch))
+        await self._writer.commit()
+
+    @asynccontextmanager
+    async def _writing(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._write_batches())
+        try:
+            yield
+        finally:
+            self._closing = True
+            self._has_jobs.set()
+            await task
+
+    @asynccontextmanager
+    async def _hearing(self, waiter: doorbell.Waiter, heard: Callable[[], None]) -> AsyncIterator[None]:
+        def rung() -> None:
+            waiter.clear()
+            heard()
+
+        loop = asyncio.get_running_loop()
+        with closing(waiter):
+            if waiter.descriptor is not None:
+                loop.add_reader(waiter.descriptor, rung)
+            try:
+                yield
+            finally:
+                if waiter.descriptor is not None:
+                    loop.remove_reader(waiter.descriptor)
+
+    def _give_way(self) -> None:
+        self._gap_until = time.monotonic() + _GAP_SECONDS
+
+    async def _poll(self, seconds: float) -> None:
+        """Catch a commit whose ring was lost. The writer's data_version moves only when another process commits."""
+        seen = None
+        while True:
+            version = await self._writer.run(self._data_version)
+            if version != seen:
+                self.bell.ring_all()
+            seen = version
+            await asyncio.sleep(seconds)
+
+    def _data_version(self) -> object:
+        try:
+            return self._writer.db.value("PRAGMA data_version")
+        except aiosqlite.OperationalError:
+            return None
+
+
+def _run_jobs(db: Database, batch: list[_Job]) -> None:
+    for job in batch:
+        db.execute("SAVEPOINT job")
+        try:
+            job.result = job.work()
+        except Exception as error:
+            if not db.in_transaction:  # SQLite gave up the whole transaction, as it may on a full disk.
+                raise
+            job.error = error
+            db.execute("ROLLBACK TO job")
+        db.execute("RELEASE job")
+
+
+@asynccontextmanager
+async def open_store(home: Home) -> AsyncIterator[LiveStore]:
+    """On leaving, every write that was asked for has been committed or refused."""
+    async with AsyncExitStack() as stack:
+
+        async def threaded() -> _Threaded:
+            await stack.enter_async_context(connection := _Threaded(database.connect(home)))
+            return connection
+
+        writer, *readers = [await threaded() for _ in range(1 + _READERS)]
+        db = stack.enter_context(closing(database.connect(home)))
+        writer.db.executescript(_WRITER_PRAGMAS)
+        for reading in (db, *(reader.db for reader in readers)):
+            reading.execute("PRAGMA query_only = ON")
+        store = LiveStore(db, writer, readers)
+        waiter = doorbell.Waiter(home)
+        store._own_waiter = waiter.name
+        await stack.enter_async_context(store._hearing(waiter, store.bell.ring_all))
+        await stack.enter_async_context(store._hearing(doorbell.Waiter.for_turns(home), store._give_way))
+        await stack.enter_async_context(store._writing())
+        stack.callback(asyncio.create_task(store._poll(waiter.poll_seconds)).cancel)
+        yield store
