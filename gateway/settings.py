@@ -58,8 +58,36 @@ class Relay:
     send_per_day = 0
 
 
+class Wake:
+    quiet_seconds = 30.0
+    batch_seconds = 150.0
+    per_thread = 10
+    per_agent = 60
+    chain = 100
+    workers = 50
+    timeout_seconds = 1800.0
+    retry_seconds = 5.0
+    retries = 3
+    rate_limit_seconds = 3600.0
+    output_bytes = 64 * _MB
+    lease_seconds = 30.0
+
+
+class Webhook:
+    timeout_seconds = 15.0
+    retry_seconds = 5.0
+
+
+class Archive:
+    enabled = True
+    batch_seconds = 5.0
+
+
 class Nats:
     url = ""
+    prefix = "agent-mail"
+    credentials_file = ""
+    ca_file = ""
 
 
 _CHOICES = {
@@ -74,6 +102,9 @@ class Settings:
         self.tls = Tls()
         self.limits = Limits()
         self.relay = Relay()
+        self.wake = Wake()
+        self.webhook = Webhook()
+        self.archive = Archive()
         self.nats = Nats()
 
     def defaults(self) -> dict[str, object]:

@@ -10,6 +10,8 @@ ID_DOMAIN = "agent-mail.invalid"
 OWNER = "owner"
 # The sender of the gateway's own notices. It has no mailbox.
 DAEMON = "mailer-daemon"
+# The name under which the owner writes from the web page.
+OVERSEER = "Human Overseer"
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]*(?:\.[a-z0-9][a-z0-9_-]*)*")
 _MAX_LENGTH = 64  # RFC 5321 §4.5.3.1.1
@@ -35,6 +37,10 @@ def checked_name(text: str) -> str:
             f"letters, digits, - and _, at most {_MAX_LENGTH} characters."
         )
     return name
+
+
+def is_overseer(text: str) -> bool:
+    return len(text) >= len("humanoverseer") and "".join(filter(str.isalnum, text)).casefold() == "humanoverseer"
 
 
 def address(name: str) -> str:

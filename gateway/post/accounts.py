@@ -15,7 +15,7 @@ _RESERVED = ("postmaster", names.DAEMON)
 def add(db: Database, name: str, origin: str, kind: str = accounts.AGENT, display_name: str = "") -> Account:
     """A new account, with its folders and no credential."""
     name = names.checked_name(name)
-    if name in _RESERVED:
+    if name in _RESERVED or names.is_overseer(name.rpartition(".")[2]):
         raise Conflict(f"The gateway uses the name {name} itself. Choose another.")
     if accounts.by_name(db, name):
         raise Conflict(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from gateway import clock
 from gateway.lean import TYPE_CHECKING
@@ -25,6 +26,15 @@ SMTP, IMAP, RELAY, COMMAND, MCP, HTTP, GATEWAY = "smtp", "imap", "relay", "comma
 _MAX_REFERENCES = 20
 # Listings carry these, so a megabyte of subject must not reach them. The message's bytes keep it all.
 _MAX_SUMMARY = 1000
+_AUTOMATIC = (
+    (b"auto-submitted", rb"(?!no\b)"),
+    (b"precedence", rb"bulk|junk|list|auto_reply"),
+    (b"return-path", rb"<>"),
+    (b"content-type", rb"multipart/report"),
+    (b"list-id", rb""),
+    (b"x-autoreply", rb""),
+    (b"x-auto-response-suppress", rb"all\b"),  # Outlook's auto-replies may have no other mark.
+)
 
 
 def record(
@@ -97,19 +107,7 @@ def deliver(
 def is_automatic(fields: Headers) -> bool:
     """Auto-replies, bulk mail and bounces (RFC 3834 §2), which must wake nobody and never be answered by a program."""
 
-    def word(name: bytes) -> bytes:
-        return (fields.get(name) or b"").lower().partition(b";")[0].partition(b"(")[0].strip()
-
-    return (
-        (b"auto-submitted" in fields and word(b"auto-submitted") != b"no")
-        or (b"precedence" in fields and word(b"precedence") in (b"bulk", b"junk", b"list", b"auto_reply"))
-        or fields.get(b"return-path") == b"<>"
-        or word(b"content-type") == b"multipart/report"
-        or b"list-id" in fields
-        or b"x-autoreply" in fields
-        # Outlook's auto-replies may have no other mark.
-        or (b"x-auto-response-suppress" in fields and word(b"x-auto-response-suppress") == b"all")
-    )
+    return any(re.match(pattern, (fields.get(name) or b"").lower()) for name, pattern in _AUTOMATIC if name in fields)
 
 
 def _references(fields: Headers) -> list[str]:

@@ -27,10 +27,7 @@ class Letter(NamedTuple):
     authors: list[Address]
     to: list[str]
     cc: list[str]
-
-    @property
-    def header_id(self) -> str:
-        return next(iter(headers.message_ids(self.headers.get(b"message-id"))), "")
+    header_id: str  # its Message-ID, or ""
 
 
 def as_written(home: Home, raw: bytes, uuid: str | None = None) -> Letter:
@@ -52,8 +49,8 @@ def for_sending(home: Home, raw: bytes, trace: bytes = b"", uuid: str | None = N
         added += b"Date: %s\r\n" % clock.header_date(clock.now()).encode()
     if b"message-id" not in fields:
         added += b"Message-ID: %s\r\n" % header_id_for(uuid).encode()
-    if added:
-        fields = Headers(added + block)
+    if added or trace.startswith(b"Return-Path: <>"):
+        fields = Headers(trace + added + block)
     block = trace + added + block
     return _letter(home, uuid, b"".join((block, memoryview(raw)[size:])), len(block), fields)
 
@@ -94,4 +91,5 @@ def _checked(home: Home, raw: bytes, headless: bool = False) -> tuple[bytes, int
 def _letter(home: Home, uuid: str, raw: bytes, header_size: int, fields: Headers) -> Letter:
     messages.spool(home, uuid, raw)
     to, cc = ([found.address for found in addresslist.addresses(fields, name)] for name in (b"to", b"cc"))
-    return Letter(uuid, raw, header_size, fields, addresslist.addresses(fields, b"from"), to, cc)
+    header_id = next(iter(headers.message_ids(fields.get(b"message-id"))), "")
+    return Letter(uuid, raw, header_size, fields, addresslist.addresses(fields, b"from"), to, cc, header_id)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gateway.errors import Invalid, NotFound, TooLarge
+from gateway.errors import Invalid, NotFound, Refused, TooLarge
 from gateway.home import Home
 from gateway.lean import TYPE_CHECKING, NamedTuple
 from gateway.mail import addresslist, names
@@ -67,6 +67,8 @@ def send(db: Database, submission: Submission) -> Sent:
         raise NotFound(f"The account {sender.address} has been removed.")
     for claim in (*letter.authors, *addresslist.addresses(letter.headers, b"sender")):
         routing.check_claim(db, sender, claim.address)
+        if names.is_overseer(claim.name) and not (sender and sender.kind == accounts.OWNER):
+            raise Refused("Only the owner writes as the Human Overseer. Use another name in From.")
     targets = dict.fromkeys(routing.resolve(db, sender, address) for address in submission.recipients)
     local = [target for target in targets if isinstance(target, Account)]
     outside = [target for target in targets if isinstance(target, str)]

@@ -143,7 +143,8 @@ class Connection(smtp.SMTP):
             plain = status.startswith(names.DOMAIN, 4)
             status = (status if plain else replies.with_enhanced_code(status)).encode()
         self._writer.write(status + b"\r\n")
-        await self._writer.drain()
+        if self._paused:  # type: ignore[attr-defined]
+            await self._writer.drain()
 
     async def handle_exception(self, error: Exception) -> str:
         if isinstance(error, asyncio.IncompleteReadError | OSError | smtp.TLSSetupException):

@@ -8,7 +8,7 @@ from gateway import clock
 from gateway.lean import TYPE_CHECKING, NamedTuple
 from gateway.store import accounts
 from gateway.store.accounts import Account
-from gateway.store.database import Database
+from gateway.store.database import Database, remembered
 
 if TYPE_CHECKING:
     from typing import Any
@@ -50,7 +50,13 @@ def by_id(db: Database, credential_id: int) -> Credential | None:
 
 
 def is_live(db: Database, credential_id: int) -> bool:
-    return db.one(f"{_LIVE} AND id = ?", clock.now(), credential_id) is not None
+    return (_end_of(db, credential_id) or 0) > clock.now()
+
+
+@remembered
+def _end_of(db: Database, credential_id: int) -> int | None:
+    end: int | None = db.value("SELECT ifnull(expires, 1 << 62) FROM credentials WHERE id = ?", credential_id)
+    return end
 
 
 def has_password(db: Database, account_id: int) -> bool:
@@ -64,12 +70,12 @@ def set_scope(db: Database, credential_id: int, scope: dict[str, Any] | None) ->
 
 def revoke(db: Database, credential_id: int) -> None:
     db.execute("DELETE FROM credentials WHERE id = ?", (credential_id,))
-    db.touched.add(accounts.TOPIC)
+    db.change_accounts()
 
 
 def revoke_password(db: Database, account_id: int) -> None:
     db.execute("DELETE FROM credentials WHERE account_id = ? AND kind = ?", (account_id, PASSWORD))
-    db.touched.add(accounts.TOPIC)
+    db.change_accounts()
 
 
 def drop_expired(db: Database) -> None:

@@ -13,8 +13,10 @@ from gateway.lean import TYPE_CHECKING
 from gateway.store import doorbell
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+    from collections.abc import Callable, Iterator
+    from typing import Any, TypeVar
+
+    LookUp = TypeVar("LookUp", bound=Callable[..., Any])
 
 VERSION = 1
 # How often a writer asks again for the lock. SQLite's own wait grows to 100 ms, and would miss every gap.
@@ -34,6 +36,8 @@ class Database(sqlite3.Connection):
         self.home = home
         # What the open transaction changed, to ring for once it commits: mailbox ids and doorbell topics.
         self.touched: set[doorbell.Topic] = set()
+        # Answers of `remembered` look-ups. Only the server keeps any, as only it hears of others' commits.
+        self.memo: dict[object, Any] | None = None
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first row, or None. The statement is run to its end, so it keeps no snapshot open."""
@@ -44,6 +48,15 @@ class Database(sqlite3.Connection):
         """The first column of the first row, or None."""
         row = self.one(sql, *parameters)
         return row[0] if row else None
+
+    def forget(self) -> None:
+        if self.memo:
+            self.memo.clear()
+
+    def change_accounts(self) -> None:
+        """Call with every write that a `remembered` look-up would show."""
+        self.touched.add(doorbell.ACCOUNTS)
+        self.forget()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -93,6 +106,20 @@ class Database(sqlite3.Connection):
     def explained(self, error: BaseException) -> BaseException:
         """The error for the user, if this is a fault of the disk or the lock; else the error itself."""
         return _explained(error, self.home) or error
+
+
+def remembered(look_up: LookUp) -> LookUp:
+    """For the look-ups about accounts that every message repeats. What was not found is asked again each time."""
+
+    def recall(db: Database, *key: object) -> Any:
+        if db.memo is None:
+            return look_up(db, *key)
+        found = db.memo.get((look_up, key))
+        if found is None and (found := look_up(db, *key)) is not None:
+            db.memo[look_up, key] = found
+        return found
+
+    return recall  # type: ignore[return-value]
 
 
 def connect(home: Home) -> Database:

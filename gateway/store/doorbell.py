@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Topic = int | str
 ANY = "any"  # hears every ring
 EVENTS = "events"
+ACCOUNTS = "accounts"  # and their credentials
 _TURN = "turn"
 
 _POLL_SECONDS = 5.0

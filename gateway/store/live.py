@@ -64,6 +64,8 @@ class LiveStore:
         self._closing = False
         self._gap_until = 0.0
         self._own_waiter = ""
+        self._version = 0
+        db.memo, writer.db.memo = {}, {}
 
     async def read(self, function: Callable[Concatenate[Database, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a store function on one snapshot, on a thread."""
@@ -90,7 +92,8 @@ class LiveStore:
         """As write, for a function that takes about a millisecond at most.
 
         Its statements may run on the event loop, with only the commit on the thread. On a thread each statement gives
-        up the GIL and waits to get it back, which costs more than the statement does.
+        up the GIL and waits to get it back, which costs more than the statement does. It may run a second time after a
+        rollback, so it must change nothing but the store.
         """
         return self._submit(partial(function, self._writer.db, *args, **kwargs), quick=True)
 
@@ -117,6 +120,7 @@ class LiveStore:
             except Exception as error:
                 db.rollback()
                 db.touched.clear()
+                db.forget()
                 for job in batch:
                     job.error = error
             touched, db.touched = db.touched, set()
@@ -127,6 +131,8 @@ class LiveStore:
                     job.future.set_exception(db.explained(job.error))
                 else:
                     job.future.set_result(job.result)
+            if doorbell.ACCOUNTS in touched:
+                self.db.forget()
             self.bell.ring(touched)
             # After the callers have answered their clients.
             asyncio.get_running_loop().call_soon(doorbell.ring, db.home, touched, self._own_waiter)
@@ -134,14 +140,25 @@ class LiveStore:
 
     async def _commit(self, batch: list[_Job]) -> None:
         db = self._writer.db
+        await self._begin()
+        if not all(job.quick for job in batch):
+            await self._writer.run(partial(_run_apart, db, batch))
+        elif not _run_together(db, batch):
+            db.rollback()
+            db.forget()
+            await self._begin()
+            _run_apart(db, batch)
+        await self._writer.commit()
+
+    async def _begin(self) -> None:
+        db = self._writer.db
         deadline = time.monotonic() + db.home.settings.limits.store_wait_seconds
         while not db.attempt("BEGIN IMMEDIATE", deadline):
             await asyncio.sleep(database.RETRY_SECONDS)
-        if all(job.quick for job in batch):
-            _run_jobs(db, batch)
-        else:
-            await self._writer.run(partial(_run_jobs, db, batch))
-        await self._writer.commit()
+        # It moves only when another process commits.
+        if (version := db.value("PRAGMA data_version")) != self._version:
+            self._version = version
+            db.forget()
 
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[None]:
@@ -169,16 +186,20 @@ class LiveStore:
                 if waiter.descriptor is not None:
                     loop.remove_reader(waiter.descriptor)
 
+    def _changed_elsewhere(self) -> None:
+        self.db.forget()
+        self.bell.ring_all()
+
     def _give_way(self) -> None:
         self._gap_until = time.monotonic() + _GAP_SECONDS
 
     async def _poll(self, seconds: float) -> None:
-        """Catch a commit whose ring was lost. The writer's data_version moves only when another process commits."""
+        """Catch another process's commit whose ring was lost."""
         seen = None
         while True:
             version = await self._writer.run(self._data_version)
             if version != seen:
-                self.bell.ring_all()
+                self._changed_elsewhere()
             seen = version
             await asyncio.sleep(seconds)
 
@@ -189,8 +210,22 @@ class LiveStore:
             return None
 
 
-def _run_jobs(db: Database, batch: list[_Job]) -> None:
+def _run_together(db: Database, batch: list[_Job]) -> bool:
+    """Without savepoints, which copy every page that a job changes. False if a job failed after it had written."""
     for job in batch:
+        changes = db.total_changes
+        try:
+            job.result = job.work()
+        except Exception as error:
+            if db.total_changes != changes or not db.in_transaction:
+                return False
+            job.error = error
+    return True
+
+
+def _run_apart(db: Database, batch: list[_Job]) -> None:
+    for job in batch:
+        job.error = None
         db.execute("SAVEPOINT job")
         try:
             job.result = job.work()
@@ -199,6 +234,7 @@ def _run_jobs(db: Database, batch: list[_Job]) -> None:
                 raise
             job.error = error
             db.execute("ROLLBACK TO job")
+            db.forget()
         db.execute("RELEASE job")
 
 
@@ -219,7 +255,7 @@ async def open_store(home: Home) -> AsyncIterator[LiveStore]:
         store = LiveStore(db, writer, readers)
         waiter = doorbell.Waiter(home)
         store._own_waiter = waiter.name
-        await stack.enter_async_context(store._hearing(waiter, store.bell.ring_all))
+        await stack.enter_async_context(store._hearing(waiter, store._changed_elsewhere))
         await stack.enter_async_context(store._hearing(doorbell.Waiter.for_turns(home), store._give_way))
         await stack.enter_async_context(store._writing())
         stack.callback(asyncio.create_task(store._poll(waiter.poll_seconds)).cancel)

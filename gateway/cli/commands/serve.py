@@ -94,6 +94,7 @@ def _welcome(running: Running) -> str:
         f"  Sign in   {names.address(names.OWNER)}, password {password}",
         *([f"  Trust     {running.ca_file} in your mail client, for TLS"] if running.ca_file else []),
         "",
+        f"  Open the web page   {command} open",
         f"  Add an account      {command} account add alice",
         f"  Link outside mail   {command} relay add you@gmail.com",
         f"  Follow new mail     {command} events --follow",
