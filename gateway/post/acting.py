@@ -1,0 +1,80 @@
+"""Whom a command may act as: any agent, or with an account's credential in the environment that account alone."""
+
+from __future__ import annotations
+
+import os
+
+from gateway.errors import Invalid, Refused
+from gateway.mail import names
+from gateway.post import accounts, broadcast
+from gateway.store import accounts as stored
+from gateway.store.accounts import Account
+from gateway.store.database import Database
+
+_IDENTITY_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
+
+
+def bound_account(db: Database) -> Account | None:
+    """The only account that this process may act as, or None if it may act as any agent."""
+    if not os.environ.get("AGENT_MAIL_TOKEN"):  # Looking spares most runs the import of hashlib.
+        return None
+    from gateway.post import credentials
+
+    credential = credentials.from_environment(db)
+    if credential is None or credentials.is_owner(credential):
+        return None
+    if credential.scope is not None or credential.account is None:
+        raise Refused(
+            f"{credentials.TOKEN_VARIABLE} holds a key of limited scope, which the command does not take. "
+            "Use the account's own credential."
+        )
+    return credential.account
+
+
+def check(db: Database, name: str) -> Account | None:
+    """The agent that `name` stands for, if this process may act as it. None for an identity that is not there yet."""
+    account, bound = accounts.find(db, name), bound_account(db)
+    if bound and (account is None or account.id != bound.id):
+        raise Refused(f"AGENT_MAIL_TOKEN lets you act only as {names.identity(bound.name)}, not as {name[:100]}.")
+    if account is None:
+        check_identity(db, name)
+    elif account.kind != stored.AGENT:
+        raise Refused(
+            f"{account.address} is a person's account, and this command acts only as an agent. "
+            "Use an identity such as project:name, or a mail client."
+        )
+    return account
+
+
+def agent(db: Database, name: str) -> Account:
+    """As `check`, but a new identity is created. Call it outside a transaction."""
+    if account := check(db, name):
+        return account
+    with db.transaction():
+        return ensure(db, name)
+
+
+def ensure(db: Database, name: str) -> Account:
+    """The account, or a new one for an identity that the command has not named before."""
+    if account := accounts.find(db, name):
+        return account
+    account = accounts.add(db, names.local_name(name) or name, stored.NAMED)
+    broadcast.catch_up(db, account)
+    return account
+
+
+def is_identity(name: str) -> bool:
+    """Whether this is `project:name` in one of its forms."""
+    halves = (names.local_name(name) or "").split(".")
+    return len(halves) == 2 and all(half[:1].isalnum() and _IDENTITY_CHARACTERS.issuperset(half) for half in halves)
+
+
+def check_identity(db: Database, name: str) -> None:
+    """For a name that no account has."""
+    if not is_identity(name):
+        close = accounts.nearest(db, name)
+        raise Invalid(
+            f"Invalid agent identity {name[:100]!r}. Use project:name, each half in letters, digits and hyphens "
+            f"(research:lead), or an existing account.{f' Did you mean {close[0]}?' if close else ''}"
+        )
+    names.checked_name(names.local_name(name) or name)

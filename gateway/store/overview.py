@@ -1,0 +1,97 @@
+"""How each agent stands with its mail, and who writes to whom."""
+
+from __future__ import annotations
+
+from gateway.lean import NamedTuple
+from gateway.store import accounts, mailboxes, watches
+from gateway.store.accounts import Account
+from gateway.store.database import Database
+from gateway.store.entries import COLUMNS, Entry
+from gateway.store.watches import Liveness
+
+# Each repeats the condition of the partial index that it reads.
+_UNREAD = "entries e INDEXED BY entries_unseen WHERE mailbox_id = ? AND flags & 1 = 0"
+_OWED = "acked_at IS NULL AND role <> 'sender' AND role <> 'filed'"
+_READ_UNACKED = f"entries e INDEXED BY entries_unacked WHERE mailbox_id = ? AND flags & 1 = 1 AND {_OWED}"
+
+
+class Standing(NamedTuple):
+    account: Account
+    unread: int
+    unacked: int  # read or not
+    oldest_unread: int | None
+    liveness: Liveness
+
+
+class Hop(NamedTuple):
+    """One message to one account."""
+
+    time: int
+    sender: str  # an account's name, or else an address, which proves nothing
+    recipient: str
+    unread: bool
+    unacked: bool
+
+
+def agents(db: Database) -> list[Standing]:
+    """By name. An identity that was only named, and has neither sent, had nor awaited mail, is left out."""
+    found = [standing(db, account) for account in accounts.every(db) if account.kind == accounts.AGENT]
+    return [one for one in found if is_known(db, one)]
+
+
+def standing(db: Database, account: Account) -> Standing:
+    inbox = mailboxes.standard(db, account.id, mailboxes.INBOX)
+    unread, owed, oldest = db.one(f"SELECT count(*), total({_OWED}), min(received) FROM {_UNREAD}", inbox)
+    unacked = int(owed) + db.value(f"SELECT count(*) FROM {_READ_UNACKED}", inbox)
+    return Standing(account, unread, unacked, oldest, watches.liveness(db, account.id))
+
+
+def is_known(db: Database, one: Standing) -> bool:
+    return (
+        one.account.origin != accounts.NAMED
+        or one.liveness.state != watches.NEVER
+        or db.one(
+            "SELECT 1 FROM mailboxes b CROSS JOIN entries e ON e.mailbox_id = b.id WHERE b.account_id = ?"
+            " AND (e.role = 'sender' OR e.message NOT IN broadcasts) LIMIT 1",
+            one.account.id,
+        )
+        is not None
+    )
+
+
+def backlog(db: Database, inbox: int) -> tuple[bool, bool]:
+    """Whether any mail is unread, and whether any that was read is still to be acknowledged."""
+    unread, unacked = db.one(
+        f"SELECT EXISTS (SELECT 1 FROM {_UNREAD}), EXISTS (SELECT 1 FROM {_READ_UNACKED})", inbox, inbox
+    )
+    return bool(unread), bool(unacked)
+
+
+def read_unacked(db: Database, inbox: int) -> list[Entry]:
+    return list(map(Entry._make, db.execute(f"SELECT {COLUMNS} FROM {_READ_UNACKED} ORDER BY uid", (inbox,))))
+
+
+def unread_unacked(db: Database, inbox: int) -> int:
+    count: int = db.value(f"SELECT count(*) FROM {_UNREAD} AND {_OWED}", inbox)
+    return count
+
+
+def traffic(db: Database, since: int) -> list[Hop]:
+    """Oldest first."""
+    rows = db.execute(
+        "SELECT m.created, ifnull(m.sender, m.from_address), a.name, e.flags & 1 = 0, e.acked_at IS NULL"
+        " FROM messages m CROSS JOIN entries e INDEXED BY entries_by_message ON e.message = m.id"
+        " CROSS JOIN mailboxes b ON b.id = e.mailbox_id CROSS JOIN accounts a ON a.id = b.account_id"
+        " WHERE m.created >= ? AND e.role <> 'sender' AND e.role <> 'filed' ORDER BY m.created",
+        (since,),
+    )
+    return list(map(Hop._make, rows))
+
+
+def message_count(db: Database) -> int:
+    """Those that are in some folder."""
+    count: int = db.value(
+        "SELECT (SELECT count(*) FROM messages) - (SELECT count(*) FROM orphans o"
+        " WHERE NOT EXISTS (SELECT 1 FROM entries WHERE message = o.message))"
+    )
+    return count

@@ -1,0 +1,48 @@
+-- Listings run in order of arrival, which is not UID order once mail has been moved.
+CREATE INDEX entries_by_arrival ON entries (mailbox_id, message);
+-- Mail that was read and still owes an acknowledgement. New mail is unread, so accepting it costs nothing here.
+CREATE INDEX entries_unacked ON entries (mailbox_id, uid)
+    WHERE flags & 1 = 1 AND acked_at IS NULL AND role <> 'sender' AND role <> 'filed';
+
+-- Broadcasts that identities created later will get too.
+CREATE TABLE broadcasts (
+    message INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE
+);
+
+-- What a draft needs beyond its entry in Drafts. One that a mail client saved has no row.
+CREATE TABLE drafts (
+    message INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    id TEXT NOT NULL UNIQUE,                -- stays the same when an edit replaces the message
+    account_id INTEGER NOT NULL REFERENCES accounts ON DELETE CASCADE,
+    created INTEGER NOT NULL,
+    send_at INTEGER,
+    error TEXT,                             -- why its scheduled sending failed
+    sending TEXT NOT NULL                   -- JSON: the thread, meta and headers that it will be sent with
+);
+CREATE INDEX drafts_due ON drafts (send_at) WHERE send_at IS NOT NULL;
+
+CREATE TABLE idempotency_keys (
+    scope TEXT NOT NULL,
+    key TEXT NOT NULL,
+    request BLOB NOT NULL,                  -- a digest
+    result TEXT NOT NULL,                   -- JSON
+    created INTEGER NOT NULL,
+    PRIMARY KEY (scope, key)
+) WITHOUT ROWID;
+CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created);
+
+-- An account's running watches, and the latest that ended.
+CREATE TABLE watches (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    account_id INTEGER NOT NULL REFERENCES accounts ON DELETE CASCADE,
+    pipe TEXT NOT NULL,                     -- its doorbell, which shows whether it still lives; or ''
+    last_seen INTEGER NOT NULL,
+    released_at INTEGER,
+    from_address TEXT,                      -- if it waits for one sender, or one thread
+    thread_id TEXT,
+    reported INTEGER                        -- the newest message that it returned
+);
+CREATE INDEX watches_by_account ON watches (account_id);
+
+-- For recent traffic and for cleanup. Imported and relayed mail arrives long after it was written.
+CREATE INDEX messages_by_time ON messages (created);
