@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from typing import Any, NamedTuple
-
-import dns.asyncresolver
-import dns.exception
-import dns.resolver
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from relay import providers
 from relay.account import Endpoint
 from relay.providers import Provider
+
+if TYPE_CHECKING:
+    from dns.asyncresolver import Resolver
 
 _LIFETIME = 3
 _REMEMBER = 300
@@ -20,12 +19,17 @@ _SERVICES = {
 }
 
 
-def resolver() -> dns.asyncresolver.Resolver:
-    return dns.asyncresolver.Resolver()
+def resolver() -> "Resolver":
+    from dns.asyncresolver import Resolver
+
+    return Resolver()
 
 
 async def _records(name: str, kind: str) -> list[Any] | None:
     """Empty if there are none, and None if DNS gave no answer."""
+    import dns.exception  # A link that never sends needs none of its memory.
+    import dns.resolver
+
     try:
         return list(await resolver().resolve(f"{name}.", kind, lifetime=_LIFETIME))
     except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):

@@ -84,9 +84,9 @@ _SEND_AS = "The linked address must be one that the signed-in user may send as: 
 _QUOTA = "The account's sending limit is used up. Mail stays queued and is tried every hour."
 _BLOCKED = "Microsoft has paused sending: open the mailbox in a browser and follow the notice. Mail stays queued."
 _FULL = "The mailbox is full: free some space in it. Mail stays queued and is tried every hour."
-_TOO_MANY = "Close some other mail programs that use this account. The relay keeps trying."
+_TOO_MANY = "Close some other mail programs that use this account."
 _WAIT = "The provider asks for a pause. The relay goes on by itself."
-_RETRYING = "The relay keeps trying."
+_RETRYING = "It should pass by itself."
 
 _SMTP = (
     _Row(None, r"^[45]\d\d [45]\.5\.3|^452.*too many recipients", Action.SPLIT),

@@ -119,6 +119,9 @@ class Imap:
         # Outlook refuses any CHARSET.
         return imapwire.searched(await self._run(self._protocol.search(criteria, charset=None, by_uid=True)))
 
+    async def last_uid(self) -> int:
+        return max(await self.search("UID *"), default=0)
+
     async def uids_after(self, uid: int) -> list[int]:
         self._protocol.exists.clear()
         # n:* always includes the last message, even if its UID is below n (RFC 3501 §6.4.8).

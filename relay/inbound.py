@@ -25,7 +25,7 @@ from relay.timing import backoff
 log = logging.getLogger(__name__)
 
 _ROUTING = f"HEADER.FIELDS ({ROUTING_FIELDS})"
-# One commit's worth. Small, as local mail waits for the same writer.
+# What is held in memory at once, twice over.
 _BATCH_LETTERS = 100
 _BATCH_BYTES = 2 << 20
 _RENEW_IDLE = 9 * 60  # Gmail is reported to drop IDLE after about ten minutes.
@@ -42,7 +42,7 @@ async def starting_cursors(session: Session) -> dict[Role, Cursor]:
 
 
 async def _at_end(session: Session, uidvalidity: int) -> Cursor:
-    last = max(await session.imap.search("UID *"), default=0)
+    last = await session.imap.last_uid()
     recent = await session.imap.search(f"UID {max(1, last - MAX_UIDS + 1)}:{last}") if last else []
     found, _ = await session.fetch(recent, _ROUTING, "INTERNALDATE")
     floor = min(time.time(), max((response.arrived for response in found.values()), default=0))
@@ -104,7 +104,7 @@ class Inbound:
     async def _catch_up(self, session: Session, role: Role, uidvalidity: int) -> Cursor:
         cursor = await self._office.cursor(role) or Cursor(-1, 0)
         if cursor.uidvalidity != uidvalidity:
-            last = max(await session.imap.search("UID *"), default=0)
+            last = await session.imap.last_uid()
             first = min(await session.imap.search(imapwire.since(cursor.floor)), default=last + 1)
             cursor = replace(cursor, uidvalidity=uidvalidity, uid=min(first - 1, last), renumbered=last, missed=())
             await self._office.accept(role, (), cursor)
@@ -136,8 +136,8 @@ class Inbound:
             interests = await self._office.sort({uid: head.literal or b"" for uid, head in heads.items()})
         wanted: dict[int, bytes] = {}
         for uid, interest in sorted(interests.items()):
-            enclosed = await _enclosed(session, uid, withheld) if interest is Interest.REPORT else b""
-            if interest is Interest.TAKE or await self._office.is_ours(enclosed):
+            enclosed = await _enclosed(session, uid, withheld) if Interest.REPORT in interest else b""
+            if Interest.TAKE in interest or await self._office.is_ours(enclosed):
                 wanted[uid] = enclosed
         batches = list(_batches(list(wanted), heads)) or [[]]
         for batch in batches:

@@ -7,19 +7,19 @@ from relay.account import Account, Secret
 from relay.inbound import Inbound
 from relay.keys import Keys
 from relay.office import Office
-from relay.outbound import DomainCheck, Outbound
+from relay.outbound import Outbound
 from relay.timing import Timing
 
 _GRACE = 10
 
 
-async def run(account: Account, secret: Secret, office: Office, timing: Timing, check: DomainCheck | None) -> None:
+async def run(account: Account, secret: Secret, office: Office, timing: Timing, check_mx: bool) -> None:
     """Until cancelled, or until both sides have stopped. Either goes on without the other."""
     keys = Keys(account, secret, timing, office.save_secret)
     submitting = asyncio.Lock()
     sides = [
         asyncio.create_task(Inbound(keys, office, submitting).run()),
-        asyncio.create_task(Outbound(keys, office, submitting, check).run()),
+        asyncio.create_task(Outbound(keys, office, submitting, check_mx).run()),
     ]
     try:
         await asyncio.wait(sides)

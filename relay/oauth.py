@@ -29,7 +29,7 @@ _CLIENT = "Check the client id, its secret and the tenant, then run `agent-mail 
 _REFUSALS = {
     "invalid_grant": (Action.AUTH, "The grant has ended or was revoked: sign in again with `agent-mail relay add`."),
     "interaction_required": (Action.AUTH, "Sign in again with `agent-mail relay add`."),
-    "temporarily_unavailable": (Action.RETRY, "The relay keeps trying."),
+    "temporarily_unavailable": (Action.RETRY, "It should pass by itself."),
     "access_denied": (Action.SETUP, f"{_AGAIN} Allow the access when asked."),
     "authorization_declined": (
         Action.SETUP,
@@ -161,7 +161,7 @@ async def _post(account: Account, url: str, form: dict[str, str]) -> dict[str, A
     with suppress(ValueError):
         if response.status_code in (200, 400, 401) and isinstance(reply := response.json(), dict):
             return reply
-    raise Failure(Action.RETRY, f"{host} answered with HTTP {response.status_code}", "The relay keeps trying.")
+    raise Failure(Action.RETRY, f"{host} answered with HTTP {response.status_code}", "It should pass by itself.")
 
 
 def _granted(secret: Secret, reply: dict[str, Any]) -> Secret:

@@ -5,7 +5,7 @@ The relay moves bytes and reads no header: whose mail a message is, the office d
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Flag, auto
 from typing import Literal, NamedTuple, Protocol
 
 from relay.account import Secret
@@ -35,9 +35,9 @@ class Cursor:
     missed: tuple[tuple[int, float], ...] = ()
 
 
-class Interest(Enum):
+class Interest(Flag):
     TAKE = auto()
-    # A delivery report: it is taken if the header that it encloses is of an agent's message.
+    # A delivery report: the header that it encloses is read, and it is taken if that is of an agent's message.
     REPORT = auto()
 
 
@@ -113,7 +113,7 @@ class Office(Protocol):
         """Given identity fields by UID, the messages in the Sent folder that may be this one."""
 
     async def accept(self, role: Role, letters: Sequence[Letter], cursor: Cursor) -> None:
-        """Store the letters and the cursor, all or nothing. A letter that was accepted before is passed over."""
+        """Store the letters, and the cursor with the last of them. A letter that was accepted before is passed over."""
 
     async def next_parcel(self, within: float | None) -> Parcel | None:
         """The parcel that is due, waiting at most so many seconds for one."""

@@ -7,9 +7,10 @@ connection or a crash, the parcel is in doubt, and goes again only if the Sent f
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from relay import pacing
+from relay.discovery import MailDomains
 from relay.failures import Action, Failure, Streak
 from relay.keys import Keys
 from relay.office import Office, Outcome, Parcel, Sighting
@@ -20,20 +21,17 @@ from relay.timing import backoff
 
 log = logging.getLogger(__name__)
 
-# Why, for each of these addresses that cannot be written to.
-DomainCheck = Callable[[list[str]], Awaitable[dict[str, str]]]
-
 _DOUBT = "The connection was lost before the provider confirmed the message"
 # Any later, and the owner may have tidied the Sent folder: that a message is not there then proves nothing.
 _ABSENCE_COUNTS_FOR = 3600
 
 
 class Outbound:
-    def __init__(self, keys: Keys, office: Office, submitting: asyncio.Lock, check: DomainCheck | None) -> None:
+    def __init__(self, keys: Keys, office: Office, submitting: asyncio.Lock, check_mx: bool) -> None:
         self._keys, self._office, self._timing = keys, office, keys.timing
         self._provider = keys.account.provider
         self._submitting = submitting
-        self._check = check
+        self._domains = MailDomains(keys.account.domain) if check_mx else None
         self._smtp: Smtp | None = None
         self._streak = Streak()
         self._per_message = min(self._provider.per_message, self._provider.per_day or self._provider.per_message)
@@ -72,7 +70,7 @@ class Outbound:
             await self._hang_up()
         elif parcel.doubt_since is not None:
             await self._office.settle(parcel, await self._resolve(parcel, parcel.doubt_since))
-        elif self._check and (refused := await self._check(list(parcel.recipients))):
+        elif self._domains and (refused := await self._domains.refusals(list(parcel.recipients))):
             await self._office.settle(parcel, Outcome(refused=refused))
         else:
             await self._send(parcel)

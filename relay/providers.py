@@ -58,6 +58,11 @@ def by_exchanger(host: str) -> Provider | None:
     return next((PROVIDERS[name] for suffix, name in _EXCHANGERS if is_within(host, suffix)), None)
 
 
+def by_server(imap_host: str) -> Provider | None:
+    hosted = (for_custom_domain(GMAIL), for_custom_domain(OUTLOOK))
+    return next((provider for provider in hosted if provider.imap == f"imaps://{imap_host}"), None)
+
+
 def for_custom_domain(family: str) -> Provider:
     return PROVIDERS[{GMAIL: "google-workspace", OUTLOOK: "microsoft-365", GENERIC: "generic"}[family]]
 

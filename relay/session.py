@@ -105,7 +105,7 @@ class Session:
             else:
                 withheld[suspect] = why
                 if len(withheld) > _MAX_WITHHELD and not found:  # The trouble is the server's, not a message's.
-                    raise Failure(Action.RETRY, why, "The relay keeps trying.")
+                    raise Failure(Action.RETRY, why, "It should pass by itself.")
         return found, withheld
 
     async def sent_since(self, moment: float, known: dict[int, bytes]) -> bool:
