@@ -1,0 +1,166 @@
+"""Messages and threads in AgentMail's JSON, the same in the HTTP API, its WebSocket and webhooks."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from gateway import clock
+from gateway.mail import addresslist, headers, mime, names, quotes, text, writing
+from gateway.mail.headers import Headers
+from gateway.mail.text import Attachment
+from gateway.post import reading
+from gateway.store import labels, listing, mailboxes, messages
+from gateway.store.database import Database
+from gateway.store.listing import Filter, Item
+from gateway.store.messages import Message
+from gateway.store.threads import Thread
+
+Json = dict[str, Any]
+
+BLOCKED = "blocked"
+# A thread's item lists the attachments of its newest so many messages.
+_THREAD_SCAN = 20
+_BARE_NAME = re.compile(r"\w[\w' -]*")
+
+
+def present(**fields: object) -> Json:
+    """AgentMail leaves out an optional field that is empty."""
+    return {name: value for name, value in fields.items() if value}
+
+
+def spelled(name: str, address: str) -> str:
+    """A name that could pass for an address is quoted, so that a client's parser finds the true one."""
+    if not name:
+        return address
+    return f"{name if _BARE_NAME.fullmatch(name) else writing.quoted(writing.one_line(name))} <{address}>"
+
+
+def people(fields: Headers, name: bytes) -> list[str]:
+    return [spelled(*person) for person in addresslist.addresses(fields, name)] if name in fields else []
+
+
+def labels_of(item: Item) -> list[str]:
+    return _with_blocked(labels.of(item.entry, item.role), item)
+
+
+def attachment(attachment_id: str, part: Attachment) -> Json:
+    return {
+        "attachment_id": attachment_id,
+        "filename": part.filename,
+        "size": part.size,
+        "content_type": part.content_type,
+        "content_disposition": "inline" if part.inline else "attachment",
+        **present(content_id=part.content_id),
+    }
+
+
+def attachments(message: Message, parts: Iterable[Attachment]) -> list[Json]:
+    """Each id holds its message's, since a thread's attachments are asked for without that."""
+    return [attachment(f"{message.uuid}.{part.number}", part) for part in parts]
+
+
+def message_item(db: Database, item: Item) -> Json:
+    return _item(item, _gist(db, item.message))
+
+
+def message(db: Database, item: Item) -> Json:
+    body = reading.body(db, item.message)
+    block = messages.raw(db, item.message, item.message.header_size)
+    fields = Headers(block)
+    topmost: dict[bytes, bytes] = {}
+    for name, _ in headers.FIELD.findall(block):
+        topmost.setdefault(name.lower(), name)
+    return _item(item, _gist_of(db, item.message, fields, body.attachments)) | present(
+        reply_to=people(fields, b"reply-to"),
+        headers={name.decode(): fields.text(key) for key, name in topmost.items()},
+        text=body.text,
+        extracted_text=body.fresh,
+        html=body.html,
+        extracted_html=body.html and quotes.fresh_html(body.html),
+    )
+
+
+def thread_item(db: Database, thread: Thread, accounts: Sequence[int] | None) -> Json:
+    """`accounts` are those whose copies the thread was summed up from."""
+    last = thread.last
+    gist = _gist(db, last.message)
+    files = gist.get("attachments")
+    if thread.count > 1:
+        wanted = Filter(accounts, also=[last.role or ""], thread_id=thread.id, once=True)
+        newest = listing.page(db, wanted, _THREAD_SCAN).items
+        files = [file for item in reversed(newest) for file in _gist(db, item.message).get("attachments", ())]
+    return {
+        "inbox_id": names.address(last.account),
+        "thread_id": thread.id,
+        "labels": _with_blocked(thread.labels, last),
+        "trust": thread.trust,
+        "timestamp": clock.iso(thread.updated),
+        "senders": thread.senders,
+        "recipients": thread.recipients,
+        "last_message_id": gist["message_id"],
+        "message_count": thread.count,
+        "size": thread.size,
+        "created_at": clock.iso(thread.created),
+        "updated_at": clock.iso(thread.updated),
+        **present(
+            subject=thread.subject,
+            preview=gist.get("preview"),
+            attachments=files,
+            received_timestamp=thread.received_at and clock.iso(thread.received_at),
+            sent_timestamp=thread.sent_at and clock.iso(thread.sent_at),
+        ),
+    }
+
+
+def _with_blocked(found: list[str], item: Item) -> list[str]:
+    return [*found, BLOCKED] if item.role == mailboxes.QUARANTINE and BLOCKED not in found else found
+
+
+def _item(item: Item, gist: Json) -> Json:
+    entry = item.entry
+    changed = max(entry.read_at or 0, entry.acked_at or 0)
+    shown = {
+        "inbox_id": names.address(item.account),
+        "labels": labels_of(item),
+        **gist,
+        "updated_at": clock.iso(changed) if changed > item.message.created else gist["timestamp"],
+    }
+    if entry.bcc:
+        shown["bcc"] = entry.bcc.splitlines()
+    return shown
+
+
+def _gist(db: Database, message: Message) -> Json:
+    """What a listing shows of the message itself. That never changes, and a large one takes long to go through."""
+    return (_kept_gist if message.size >= messages.FILE_BYTES else _fresh_gist)(db, message)
+
+
+def _fresh_gist(db: Database, message: Message) -> Json:
+    root = mime.scan(messages.raw(db, message))
+    return _gist_of(db, message, root.headers, text.attachments(root))
+
+
+_kept_gist = lru_cache(1024)(_fresh_gist)
+
+
+def _gist_of(db: Database, message: Message, fields: Headers, parts: list[Attachment]) -> Json:
+    created = clock.iso(message.created)
+    return {
+        "thread_id": message.thread_id,
+        "message_id": reading.public_id(db, message),
+        "trust": message.trust,
+        "from": spelled(message.from_name, message.from_address),
+        "to": people(fields, b"to"),
+        "size": message.size,
+        "timestamp": created,
+        "created_at": created,
+        **present(
+            cc=people(fields, b"cc"),
+            subject=message.subject,
+            preview=reading.preview(db, message),
+            attachments=attachments(message, parts),
+            in_reply_to=next(iter(headers.message_ids(fields.get(b"in-reply-to"))), None),
+            references=headers.message_ids(fields.get(b"references")),
+        ),
+    }
