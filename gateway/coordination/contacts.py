@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from gateway import clock
-from gateway.coordination import agents, notices, projects
+from gateway.coordination import agents, callers, notices, projects
+from gateway.coordination.callers import Caller
 from gateway.errors import Invalid, NotFound, Refused
 from gateway.mail import names
 from gateway.post import policies as rules
@@ -50,6 +51,12 @@ def request(db: Database, asker: Account, target: Account, reason: str = "", acc
     return links.put(db, asker.id, target.id, links.PENDING, reason)
 
 
+def answers_for(db: Database, caller: Caller, asker: Account, target: Account) -> bool:
+    """Whether the caller may accept in the target's place: it could act as it anyway, or the two share a project."""
+    ours, theirs = (projects.of_account(db, account.name) for account in (asker, target))
+    return callers.may_act_as(db, caller, target) or (ours is not None and ours == theirs)
+
+
 def respond(db: Database, target: Account, asker: Account, accept: bool) -> Link:
     """Only the one who was asked can accept. Either side can end a contact by declining."""
     link = links.between(db, asker.id, target.id)
@@ -68,7 +75,7 @@ def respond(db: Database, target: Account, asker: Account, accept: bool) -> Link
     return links.put(db, asker.id, target.id, status, link.reason)
 
 
-def pending_asker(db: Database, target: Account, name: str) -> Account | None:
+def asker_named(db: Database, target: Account, name: str) -> Account | None:
     """The one account with this bare name that has a link with the target, in whichever project."""
     others = [accounts.by_id(db, link.from_id) for link in links.of_account(db, target.id) if link.to_id == target.id]
     found = [other for other in others if other and other.name.rpartition(".")[2] == name.strip().lower()]

@@ -73,12 +73,8 @@ def remove(repository: str) -> bool:
     return guarded
 
 
-def top_folder(folder: str) -> str | None:
-    """The main working tree of the repository that this folder is in."""
-    try:
-        return _layout(folder)[1][0]
-    except Invalid:
-        return None
+def main_worktree(repository: str) -> str:
+    return _layout(repository)[1][0]
 
 
 def _layout(repository: str) -> tuple[str, list[str]]:

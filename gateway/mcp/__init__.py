@@ -1,0 +1,1 @@
+"""The MCP door: streamable HTTP at /mcp, and stdio."""

@@ -1,0 +1,120 @@
+"""Search for every door: the mail that matches, and where in a text it matches."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate, islice
+
+from gateway.lean import TYPE_CHECKING
+from gateway.mail import searchable
+from gateway.post import query
+from gateway.store import listing, scopes, search
+from gateway.store.database import Database
+from gateway.store.listing import Filter, Item
+from gateway.store.search import AnyOf, Not, Query, Words
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_FIRST_CHUNK, _LARGEST_CHUNK = 64, 1024
+_MAX_SCANNED = 100_000
+_ALL_MAIL = Filter()
+
+
+def hits(
+    db: Database, text: str, wanted: Filter = _ALL_MAIL, *, ranked: bool = False, substrings: bool = False
+) -> Iterator[Item]:
+    """Newest first, or best first. They are found as they are asked for, so take them within the same store call.
+
+    With `substrings`, a term also matches inside the subject and the addresses.
+    """
+    parsed = query.parse(text, db.home.settings.limits.search_depth)
+    return _items(db, _widened(parsed) if substrings else parsed, wanted, ranked)
+
+
+def spans(text: str, shown: str) -> list[tuple[int, int]]:
+    """The start and end of each match of the search's words in a string."""
+    return list(_spans(text, shown))
+
+
+def snippet(text: str, body: str, width: int = 200) -> str:
+    """One line from around the first match, or from the start if there is none."""
+    first, _ = next(_spans(text, body), (0, 0))
+    start = max(0, first - width // 3)
+    if start and (gap := re.search(r"\s", body[start:first])):
+        start += gap.end()
+    line = " ".join(body[start : start + 2 * width].split())
+    more = len(line) > width or start + 2 * width < len(body)
+    if len(line) > width:
+        line = line[: gap_at if (gap_at := line.rfind(" ", width * 2 // 3, width)) > 0 else width]
+    return "…" * bool(start) + line + "…" * more
+
+
+def _items(db: Database, parsed: Query, wanted: Filter, ranked: bool) -> Iterator[Item]:
+    ids = search.matches(db, parsed, ranked)
+    size, narrowed = _FIRST_CHUNK, wanted.accounts is None
+    while chunk := list(islice(ids, size)):
+        found = listing.walk(db, wanted._replace(messages=chunk))
+        if ranked:
+            places = {message: place for place, message in enumerate(chunk)}
+            found = iter(sorted(found, key=lambda item: places[item.message.id]))
+        count = 0
+        for item in found:
+            count += 1
+            yield item
+        # The index covers the whole store. Where little of it is these accounts', a set is quicker than a join.
+        if not narrowed and len(chunk) == size and count * 8 < size:
+            theirs, narrowed = scopes.messages_of(db, wanted.accounts or ()), True
+            if not ranked:
+                span = (min(theirs, default=1), min(max(theirs, default=0), chunk[-1] - 1))
+                ids = search.matches(db, parsed, span=span)
+            ids = filter(theirs.__contains__, ids)
+        else:
+            size = min(2 * size, _LARGEST_CHUNK)
+
+
+def _widened(parsed: Query) -> Query:
+    if isinstance(parsed, Not):
+        return Not(_widened(parsed.term))
+    if not isinstance(parsed, Words):
+        return type(parsed)(tuple(map(_widened, parsed.terms)))
+    fields = [field for field in ("subject", "from", "to") if parsed.field in (None, field)]
+    return AnyOf((parsed, *(Words(parsed.text, field, within=True) for field in fields)))
+
+
+def _spans(text: str, shown: str) -> Iterator[tuple[int, int]]:
+    pattern, shown = _pattern(text), shown[:_MAX_SCANNED]
+    if shown.isascii():
+        yield from (found.span() for found in pattern.finditer(_indexed(shown)))
+        return
+    # Folding changes lengths, so keep where each character, or each run of ASCII, went.
+    pieces = re.findall(r"[\0-\x7f]+|.", shown)
+    folded = [_indexed(piece) if piece.isascii() else _indexed_character(piece) for piece in pieces]
+    starts, folded_starts = ([0, *accumulate(map(len, each))] for each in (pieces, folded))
+
+    def origin(position: int) -> int:
+        index = bisect_right(folded_starts, position) - 1
+        return starts[index] + (position - folded_starts[index]) * pieces[index].isascii()
+
+    for found in pattern.finditer("".join(folded)):
+        yield origin(found.start()), origin(found.end() - 1) + 1
+
+
+@lru_cache(64)
+def _pattern(text: str) -> re.Pattern[str]:
+    choices = []
+    for words in query.wanted_words(query.parse(text, len(text))):
+        first, *rest = map(re.escape, _indexed(words.text).split())
+        # The word comes before the test of what precedes it, which lets the engine skip ahead to it.
+        phrase = " +".join([f"{first}(?<![^ ]{first})", *rest])
+        choices.append(phrase + ("[^ ]*" if words.prefix else "(?![^ ])"))
+    return re.compile("|".join(sorted(choices, key=len, reverse=True)) or "(?!)")
+
+
+def _indexed(text: str) -> str:
+    return searchable.words(searchable.fold(text)).decode()
+
+
+_indexed_character = lru_cache(4096)(_indexed)
