@@ -18,6 +18,7 @@ class Mailbox(NamedTuple):
     name: bytes
     local: bytes
     domain: bytes
+    route: bytes = b""  # Obsolete (RFC 5322 §4.4), but IMAP's ENVELOPE shows it.
 
 
 class Group(NamedTuple):
@@ -36,7 +37,7 @@ def addresses(headers: Headers, field: bytes) -> list[Address]:
         Address(decode(name), (local + b"@" + domain if domain else local).decode(errors="replace").lower())
         for value in headers.all(field)
         for item in parse(value)
-        for name, local, domain in (item.members if isinstance(item, Group) else (item,))
+        for name, local, domain, _ in (item.members if isinstance(item, Group) else (item,))
         if local
     ]
 
@@ -126,13 +127,14 @@ def _mailboxes(tokens: list[_Token]) -> list[Mailbox]:
 
 def _mailbox(name: bytes, spec: list[_Token]) -> Mailbox:
     parts: list[list[bytes]] = [[]]
-    for token in spec:
-        if token.kind == b":":  # What came before was a source route (RFC 5322 §4.4).
-            parts = [[]]
+    route_end = 0
+    for index, token in enumerate(spec):
+        if token.kind == b":":
+            parts, route_end = [[]], index
         elif token.kind == b"@":
             parts.append([])
         elif token.kind == b"word":
             parts[-1].append(token.text)
     texts = [b"".join(part) for part in parts]
     domain = texts.pop() if len(texts) > 1 else b""
-    return Mailbox(name, b"@".join(texts), domain)
+    return Mailbox(name, b"@".join(texts), domain, _phrase(spec[:route_end]))

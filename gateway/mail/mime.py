@@ -12,7 +12,7 @@ from os.path import commonprefix
 
 from gateway.lean import TYPE_CHECKING
 from gateway.mail import parameters
-from gateway.mail.headers import Headers, body_start, from_base64, to_text
+from gateway.mail.headers import FIELD, Headers, body_start, from_base64, to_text
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -81,11 +81,16 @@ class Part:
         encoding = self.encoding
         if encoding == "base64":
             return from_base64(self.body)
-        return binascii.a2b_qp(self.body) if encoding == "quoted-printable" else self.body
+        return _from_quoted_printable(self.body) if encoding == "quoted-printable" else self.body
 
     def text(self) -> str:
         """The decoded body, read in its declared charset."""
         return to_text(self.decoded(), self.parameter(b"charset").lower() or "utf-8")
+
+    def header_with_encoding(self, encoding: bytes) -> bytes:
+        """The header as it must read once the body, which has a declared encoding, is given another."""
+        field = b"Content-Transfer-Encoding: %b\r\n" % encoding
+        return FIELD.sub(lambda old: field if old[1].lower() == b"content-transfer-encoding" else old[0], self.header)
 
     def walk(self) -> Iterator[Part]:
         """This part and all below it, in the order of their bytes."""
@@ -106,6 +111,12 @@ def scan(raw: bytes) -> Part:
         whole = Part(raw, 0, body_start(raw), len(raw))
         whole.content_type = OPAQUE
         return whole
+
+
+def _from_quoted_printable(data: bytes) -> bytes:
+    if b" \r\n" in data or b"\t\r\n" in data:  # Such space was added on the way (RFC 2045 §6.7, rule 3).
+        data = b"\r\n".join([line.rstrip(b" \t") for line in data.split(b"\r\n")])
+    return binascii.a2b_qp(data)
 
 
 def _media_type(declared: bytes) -> str:

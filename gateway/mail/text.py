@@ -42,8 +42,14 @@ def content(message: bytes | Part) -> Content:
 def body_text(message: bytes | Part) -> str:
     """Content.text alone, for less work."""
     root = scan(message) if isinstance(message, bytes) else message
+    return _joined(shown_parts(root))
+
+
+def shown_parts(root: Part) -> list[Part]:
+    """The parts that make up body_text()."""
+    plain = _bodies(root, "text/plain")
     # Some senders put an empty plain alternative beside the real, HTML one.
-    return _joined(_bodies(root, "text/plain")) or _joined(_bodies(root, "text/html"))
+    return plain if not root.children or any(part.decoded().strip() for part in plain) else _bodies(root, "text/html")
 
 
 def attachments(message: bytes | Part) -> list[Attachment]:

@@ -1,0 +1,148 @@
+"""Decides which messages of a batch meet a search's criteria. It runs on a reader's thread, in one snapshot."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from gateway.imap import criteria, flags
+from gateway.imap.criteria import Between, Contains, Either, Every, Flagged, InSet, Key, Not, Recent
+from gateway.imap.view import Batch, Selection, View
+from gateway.mail import searchable
+from gateway.mail.headers import Headers
+from gateway.mail.mime import scan
+from gateway.store import words
+from gateway.store.rows import Rows
+
+# For so few messages, reading them is quicker than asking the index.
+_FEW = 10
+# What the index said is kept from batch to batch, up to this many ids.
+_MAX_REMEMBERED = 500_000
+
+
+class Search:
+    """What stays the same from batch to batch."""
+
+    def __init__(self, view: View, found: criteria.Criteria) -> None:
+        self.view = view
+        self.root = found.root
+        self.hits: dict[Contains, words.Hits] = {}
+        self.remembered = 0
+        self._selections: dict[InSet, Selection] = {}
+
+    def selection(self, key: InSet) -> Selection:
+        if key not in self._selections:
+            self._selections[key] = self.view.select(key.numbers, key.by_uid, strict=False)
+        return self._selections[key]
+
+    def scope(self) -> Selection:
+        """The least that has to be looked at, so that asking about the newest mail costs little in a large mailbox."""
+        return min([self.view.everything(), *map(self.selection, _required_sets(self.root))], key=len)
+
+    def matches(self, batch: Batch, rows: Rows) -> list[int]:
+        """Positions in `rows`."""
+        return list(_Matcher(self, batch, rows).among(self.root, range(len(rows.uids))))
+
+
+def _required_sets(key: Key) -> list[InSet]:
+    if isinstance(key, Every):
+        return [found for inner in key.keys for found in _required_sets(inner)]
+    return [key] if isinstance(key, InSet) else []
+
+
+def _is_costly(key: Key) -> bool:
+    if isinstance(key, Every | Either):
+        return any(map(_is_costly, key.keys))
+    return _is_costly(key.key) if isinstance(key, Not) else isinstance(key, Contains)
+
+
+class _Matcher:
+    def __init__(self, search: Search, batch: Batch, rows: Rows) -> None:
+        self._search = search
+        self._batch = batch
+        self._rows = rows
+
+    def among(self, key: Key, positions: Sequence[int]) -> Sequence[int]:
+        """Those of the rising `positions` that meet the key."""
+        if not positions:
+            return positions
+        match key:
+            case Every():
+                for inner in sorted(key.keys, key=_is_costly):
+                    positions = self.among(inner, positions)
+                return positions
+            case Either():
+                left = positions
+                for inner in sorted(key.keys, key=_is_costly):
+                    left = _without(left, self.among(inner, left))
+                return _without(positions, left)
+            case Not():
+                return _without(positions, self.among(key.key, positions))
+            case InSet():
+                return self._in_set(self._search.selection(key), positions)
+            case Recent():
+                recent = Selection(self._rows.uids, self._search.view.recent_among(self._rows.uids))
+                return list(filter(recent.has, positions))
+            case Flagged():
+                stored = self._rows.texts("flags")
+                having = {value for value in set(stored) if key.flag.lower() in map(str.lower, flags.names(value))}
+                return [position for position in positions if stored[position] in having]
+            case Between():
+                values = self._sent_days if key.quantity == "sent_day" else self._rows.numbers(key.quantity)
+                return [position for position in positions if key.least <= values[position] < key.limit]
+            case Contains():
+                return self._containing(key, positions)
+
+    def _in_set(self, selection: Selection, positions: Sequence[int]) -> Sequence[int]:
+        numbers = self._batch.numbers_of(self._rows.uids)
+        if len(selection.spans) == 1 and selection.has(numbers[0] - 1) and selection.has(numbers[-1] - 1):
+            return positions
+        return [position for position in positions if selection.has(numbers[position] - 1)]
+
+    @cached_property
+    def _sent_days(self) -> list[int]:
+        """A message without a readable Date counts as sent when it came, as in SORT (RFC 5256 §2.2)."""
+        pairs = zip(self._rows.sort_keys("sent_day")[0], self._rows.numbers("received"), strict=True)
+        return [received // 86400 if day is None else day for day, received in pairs]
+
+    @cached_property
+    def _headers(self) -> list[bytes]:
+        return self._rows.summaries("fields")[0]
+
+    def _containing(self, key: Contains, positions: Sequence[int]) -> Sequence[int]:
+        if not key.text and key.place != "field":
+            return positions
+        certain, possible, last = self._hits(key) if len(positions) > _FEW else words.UNKNOWN
+        messages = self._rows.messages
+        return [
+            position
+            for position in positions
+            if (message := messages[position]) in certain
+            or ((message > last or message in possible) and self._has(key, position, len(positions) > _FEW))
+        ]
+
+    def _hits(self, key: Contains) -> words.Hits:
+        search = self._search
+        if key in search.hits:
+            return search.hits[key]
+        hits = self._rows.containing(key.text, key.place, key.name)
+        search.remembered += len(hits.certain) + len(hits.possible)
+        if search.remembered < _MAX_REMEMBERED:
+            search.hits[key] = hits
+        return hits
+
+    def _has(self, key: Contains, position: int, is_one_of_many: bool) -> bool:
+        if key.place == "field":
+            if is_one_of_many and (cut_up := self._headers[position]):
+                headers = Headers(cut_up.partition(b"\0")[2].replace(b"\0", b""))
+            else:
+                headers = self._rows.head(position).headers
+            return any(key.text in text for text in searchable.field_texts(key.name, headers.all(key.name)))
+        for part in scan(self._rows.raw(position)).walk():
+            if key.place == "text" and key.text in searchable.header_text(part.header):
+                return True
+            if any(key.text in text for text in searchable.part_texts(part)):
+                return True
+        return False
+
+
+def _without(positions: Sequence[int], unwanted: Sequence[int]) -> Sequence[int]:
+    return sorted(set(positions).difference(unwanted)) if unwanted else positions

@@ -1,0 +1,224 @@
+"""Turns a batch of messages into FETCH responses (RFC 3501 §7.4.2). It runs on a reader's thread, in one snapshot.
+
+Each item becomes a piece of a line's template and the columns that fill it. One `%` then writes the whole batch.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gateway.imap import flags
+from gateway.imap.items import Item
+from gateway.imap.sections import FieldChooser, Section
+from gateway.imap.syntax import format_date_time
+from gateway.imap.view import Batch, View
+from gateway.mail import structure
+from gateway.mail.mime import Part, scan
+from gateway.store import rows as stored_rows
+from gateway.store import summaries
+from gateway.store.database import Database
+from gateway.store.rows import Rows
+
+# About how much mail one batch may read or send.
+BATCH_BYTES = 1024 * 1024
+
+_ENTRY_COLUMNS = {"FLAGS": "flags", "MODSEQ": "modseq", "RFC822.SIZE": "size", "INTERNALDATE": "received"}
+_SUMMARIES = {"ENVELOPE": "envelope", "BODYSTRUCTURE": "structure"}
+# For so few messages, opening the index costs more than reading them.
+_FEW = 3
+
+Columns = list[Sequence[Any]]
+
+
+class Plan(NamedTuple):
+    items: Sequence[Item]
+    view: View
+    rev2: bool
+    up_to_modseq: int | None = None  # Leave out entries that have changed again since.
+
+
+class Rendered(NamedTuple):
+    data: bytes
+    messages: int
+    keywords: list[str]
+
+
+class TooHeavy(NamedTuple):
+    """The messages have to be read, and are too much for one batch."""
+
+    pieces: list[Batch]
+
+
+def reads_mail(item: Item) -> bool:
+    """Whether it needs more than the index has."""
+    return item.name == "BODY" if item.section is None else item.section.path != () or not _is_header(item.section)
+
+
+def batch_size(items: Sequence[Item]) -> int:
+    long_items = sum(item.section is not None or item.name in (*_SUMMARIES, "BODY") for item in items)
+    return 2000 // max(long_items, 2) if long_items else 10_000
+
+
+def render(db: Database, plan: Plan, batch: Batch, weighed: bool = False) -> Rendered | TooHeavy:
+    with stored_rows.of(db, plan.view.mailbox_id, batch.uids, batch.dense) as rows:
+        if plan.up_to_modseq is not None:
+            pairs = zip(rows.uids, rows.numbers("modseq"), strict=True)
+            uids = [uid for uid, modseq in pairs if modseq <= plan.up_to_modseq]
+            if not uids:
+                return Rendered(b"", 0, [])
+            if len(uids) < len(rows.uids):
+                return render(db, plan._replace(up_to_modseq=None), Batch(batch.numbers_of(uids), uids, dense=False))
+        renderer = _Renderer(plan, rows)
+        if renderer.must_read_mail() and not weighed and len(pieces := _pieces(plan, batch, rows)) > 1:
+            return TooHeavy(pieces)
+        return renderer.lines(batch.numbers_of(rows.uids))
+
+
+def weigh(db: Database, plan: Plan, batch: Batch) -> list[tuple[Batch, int | None]]:
+    """The batch in light pieces. A message that is too heavy even alone comes with its id."""
+    with stored_rows.of(db, plan.view.mailbox_id, batch.uids, batch.dense) as rows:
+        rows.load("size", "message")
+        limit = BATCH_BYTES // _copies(plan)
+        found = zip(rows.uids, rows.messages, rows.numbers("size"), strict=True)
+        heavy = {uid: message for uid, message, size in found if size > limit}
+        return [(piece, heavy.get(piece.uids[0])) for piece in _pieces(plan, batch, rows)]
+
+
+def section_value(item: Item, root: Part, rev2: bool) -> bytes:
+    assert item.section
+    if item.name.startswith("BINARY"):
+        return item.cut(item.section.decoded(root, rev2))
+    return structure.without_nul(item.cut(item.section.of(root, rev2)))
+
+
+def literal_mark(value: bytes) -> bytes:
+    """Only a literal8 may hold NUL (RFC 3516 §4.3)."""
+    return b"~" if 0 in value else b""
+
+
+def _copies(plan: Plan) -> int:
+    return max(sum(item.section is not None and reads_mail(item) for item in plan.items), 1)
+
+
+def _pieces(plan: Plan, batch: Batch, rows: Rows) -> list[Batch]:
+    """Each ends before the message that would make it too heavy. Expunged messages weigh nothing."""
+    sizes = rows.numbers("size")
+    if len(sizes) < len(batch.uids):
+        known = dict(zip(rows.uids, sizes, strict=True))
+        sizes = [known.get(uid, 0) for uid in batch.uids]
+    limit = BATCH_BYTES // _copies(plan)
+    pieces, start, total = [], 0, 0
+    for position, size in enumerate(sizes):
+        if total + size > limit and position > start:
+            pieces.append(batch.cut(start, position))
+            start, total = position, 0
+        total += size
+    return [*pieces, batch.cut(start, len(sizes))]
+
+
+def _is_header(section: Section) -> bool:
+    return section.text.startswith("HEADER")
+
+
+class _Renderer:
+    def __init__(self, plan: Plan, rows: Rows) -> None:
+        self._plan = plan
+        self._rows = rows
+        self._keywords: list[str] = []
+        self._raws: list[bytes] | None = None
+        self._roots: list[Part] | None = None
+        items = plan.items
+        needs_message = any(item.section or item.name not in (*_ENTRY_COLUMNS, "UID") for item in items)
+        columns = [_ENTRY_COLUMNS[item.name] for item in items if item.name in _ENTRY_COLUMNS]
+        rows.load(*columns, *["message"] * needs_message)
+
+        self._summaries: dict[str, list[bytes]] = {}
+        has_header = any(item.section and not reads_mail(item) for item in items)
+        for names in ([_SUMMARIES[item.name] for item in items if item.name in _SUMMARIES], ["fields"] * has_header):
+            if names:
+                found = rows.summaries(*names) if len(rows.uids) > _FEW else [[b""] * len(rows.uids) for _ in names]
+                self._summaries.update(zip(names, found, strict=True))
+
+    def must_read_mail(self) -> bool:
+        return any(map(reads_mail, self._plan.items)) or not all(map(all, self._summaries.values()))
+
+    def lines(self, numbers: Sequence[int]) -> Rendered:
+        self._complete_summaries()
+        templates, columns = [], [numbers]
+        for item in self._plan.items:
+            template, more = self._section(item, item.section) if item.section else self._plain(item.name)
+            templates.append(item.label().replace(b"%", b"%%") + b" " + template)
+            columns += more
+        values: list[Any] = [None] * (len(numbers) * len(columns))
+        for offset, column in enumerate(columns):
+            values[offset :: len(columns)] = column
+        line = b"* %d FETCH (" + b" ".join(templates) + b")\r\n"
+        return Rendered(line * len(numbers) % tuple(values), len(numbers), self._keywords)
+
+    def _complete_summaries(self) -> None:
+        columns = self._summaries
+        if all(map(all, columns.values())):
+            return
+        for position, values in enumerate(zip(*columns.values(), strict=True)):
+            if not all(values):
+                root = scan(self._rows.raw(position)) if "structure" in columns else self._rows.head(position)
+                for name, column in columns.items():
+                    column[position] = summaries.COLUMNS[name][1](root)
+
+    def _plain(self, name: str) -> tuple[bytes, Columns]:
+        rows, rev2 = self._rows, self._plan.rev2
+        match name:
+            case "UID":
+                return b"%d", [rows.uids]
+            case "FLAGS":
+                return b"(%b)", [self._flags()]
+            case "MODSEQ":
+                return b"(%b)", [rows.texts("modseq")]
+            case "RFC822.SIZE":
+                return b"%b", [rows.texts("size")]
+            case "INTERNALDATE":
+                return b"%b", [list(map(format_date_time, rows.numbers("received")))]
+            case "BODY":
+                return b"%b", [[structure.body_structure(root, extended=False, rev2=rev2) for root in self._trees()]]
+        column = self._summaries[_SUMMARIES[name]]
+        if rev2 and name == "BODYSTRUCTURE":  # The index has it as IMAP4rev1 does.
+            for position in [position for position, value in enumerate(column) if b'"message" "global"' in value]:
+                column[position] = structure.body_structure(scan(rows.raw(position)), rev2=True)
+        return b"%b", [column]
+
+    def _flags(self) -> list[bytes]:
+        stored = self._rows.texts("flags")
+        names = {value: flags.names(value) for value in set(stored)}
+        self._keywords = [name for listed in names.values() for name in listed if name not in flags.SYSTEM]
+        plain = {value: " ".join(listed).encode() for value, listed in names.items()}
+        recent = {value: " ".join([*listed, "\\Recent"]).encode() for value, listed in names.items()}
+        column: list[bytes] = []
+        for start, stop in self._plan.view.recent_among(self._rows.uids):
+            column += map(plain.__getitem__, stored[len(column) : start])
+            column += map(recent.__getitem__, stored[start:stop])
+        column += map(plain.__getitem__, stored[len(column) :])
+        return column
+
+    def _section(self, item: Item, section: Section) -> tuple[bytes, Columns]:
+        if not reads_mail(item):
+            values = FieldChooser(section).choose(self._summaries["fields"])
+            values = list(map(item.cut, values)) if item.partial else values
+        elif item.is_whole_message:
+            values = list(map(structure.without_nul, map(item.cut, self._mail()) if item.partial else self._mail()))
+        else:
+            values = [section_value(item, root, self._plan.rev2) for root in self._trees()]
+        lengths = list(map(len, values))
+        if item.name == "BINARY.SIZE":
+            return b"%d", [lengths]
+        if item.name == "BINARY":
+            return b"%b{%d}\r\n%b", [list(map(literal_mark, values)), lengths, values]
+        return b"{%d}\r\n%b", [lengths, values]
+
+    def _mail(self) -> list[bytes]:
+        if self._raws is None:
+            self._raws = self._rows.raws()
+        return self._raws
+
+    def _trees(self) -> list[Part]:
+        if self._roots is None:
+            self._roots = list(map(scan, self._mail()))
+        return self._roots

@@ -1,0 +1,89 @@
+"""Tells a client what has changed in its mailbox. Changes are pulled by MODSEQ; a ring is only a hint."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Collection
+from typing import NamedTuple
+
+from gateway.imap import fetching
+from gateway.imap.session import Bye, Session
+from gateway.imap.view import View
+from gateway.store import changes, mailboxes
+from gateway.store.database import Database
+from gateway.store.mailboxes import Mailbox
+
+# So few changes are read on the event loop, which is quicker than the hop to a thread.
+_FEW = 200
+
+
+class _Pulled(NamedTuple):
+    mailbox: Mailbox
+    changed: list[int]
+    gone: list[int]
+
+
+async def report(session: Session, expunges: bool) -> None:
+    """Unless `expunges`, those are held (RFC 3501 §7.4.1)."""
+    view, db = session.view, session.store.db
+    pulled = None
+    with db.snapshot():
+        is_behind = _existing(db, view.mailbox_id).modseq != view.modseq
+        if is_behind and changes.are_few(db, view.mailbox_id, view.modseq, _FEW):
+            pulled = _pull(db, view.mailbox_id, view.modseq, view.own_changes)
+    if is_behind and not pulled:
+        pulled = await session.store.read(_pull, view.mailbox_id, view.modseq, view.own_changes)
+    if pulled:
+        view.hold(pulled.gone)
+    if expunges and view.held:
+        session.wire.put(view.expunge(as_vanished=session.qresync))
+        share_uids(session, view)
+    if pulled:
+        await _report_entries(session, view, pulled)
+
+
+def take_recent(session: Session, view: View, mailbox: Mailbox) -> None:
+    """The first connection to hear of a message has it as \\Recent. One that only reads leaves it for the next."""
+    first = session.commons.first_recent(mailbox)
+    if first < mailbox.uidnext and not session.rev2:
+        view.add_recent(first, mailbox.uidnext)
+    if not view.read_only:
+        session.commons.recent_marks[mailbox.id] = max(first, mailbox.uidnext)
+
+
+def report_size(session: Session, view: View) -> None:
+    session.say(b"%d EXISTS" % len(view.uids))
+    if not session.rev2:
+        session.say(b"%d RECENT" % view.count_recent())
+
+
+async def _report_entries(session: Session, view: View, pulled: _Pulled) -> None:
+    first_new = bisect_right(pulled.changed, view.last_uid)
+    if new := pulled.changed[first_new:]:
+        view.uids = view.uids + array("I", new)
+        share_uids(session, view)
+        take_recent(session, view, pulled.mailbox)
+        report_size(session, view)
+    if known := sorted(view.owed.union(pulled.changed[:first_new])):
+        selection = view.everything().among(known)
+        await fetching.send(session, selection, fetching.flag_items(session), up_to_modseq=pulled.mailbox.modseq)
+    view.modseq, view.own_changes, view.owed = pulled.mailbox.modseq, set(), set()
+
+
+def share_uids(session: Session, view: View) -> None:
+    """So that a thousand connections to a large mailbox hold its UIDs once."""
+    if not view.held:
+        view.uids = session.commons.uid_lists.setdefault((view.mailbox_id, view.last_uid, len(view.uids)), view.uids)
+
+
+def _existing(db: Database, mailbox_id: int) -> Mailbox:
+    if mailbox := mailboxes.by_id(db, mailbox_id):
+        return mailbox
+    raise Bye("[NONEXISTENT] The selected mailbox has been deleted")
+
+
+def _pull(db: Database, mailbox_id: int, modseq: int, own: Collection[int]) -> _Pulled:
+    return _Pulled(
+        _existing(db, mailbox_id),
+        changes.changed_since(db, mailbox_id, modseq, own),
+        changes.expunged_since(db, mailbox_id, modseq),
+    )

@@ -1,0 +1,72 @@
+"""What a mailbox holds and what has changed in it, for a client that keeps a copy. All lists of UIDs rise."""
+
+import json
+from collections.abc import Collection
+
+from gateway.store import entries
+from gateway.store.database import Database
+
+
+def uids(db: Database, mailbox_id: int) -> list[int]:
+    return _listed(db, "entries WHERE mailbox_id = ?", mailbox_id)
+
+
+def ends(db: Database, mailbox_id: int) -> tuple[int, int]:
+    """The lowest and highest UID, or zeros."""
+    first, last = (
+        db.value(f"SELECT {end}(uid) FROM entries WHERE mailbox_id = ?", mailbox_id) or 0 for end in ("min", "max")
+    )
+    return first, last
+
+
+def changed_since(db: Database, mailbox_id: int, modseq: int, but: Collection[int] = ()) -> list[int]:
+    """New and changed entries, except those stamped with a MODSEQ in `but`."""
+    source = (
+        "entries INDEXED BY entries_by_modseq"
+        " WHERE mailbox_id = ? AND modseq > ? AND modseq NOT IN (SELECT value FROM json_each(?))"
+    )
+    return _listed(db, source, mailbox_id, modseq, json.dumps(list(but)))
+
+
+def expunged_since(db: Database, mailbox_id: int, modseq: int) -> list[int]:
+    return _listed(db, "tombstones WHERE mailbox_id = ? AND modseq > ?", mailbox_id, modseq)
+
+
+def are_few(db: Database, mailbox_id: int, modseq: int, few: int) -> bool:
+    """Whether fewer than `few` entries have come, changed or gone since. It reads no more than that."""
+    rows = "SELECT 1 FROM {} WHERE mailbox_id = ?1 AND modseq > ?2"
+    both = f"{rows.format('entries INDEXED BY entries_by_modseq')} UNION ALL {rows.format('tombstones')} LIMIT ?3"
+    return bool(db.value(f"SELECT count(*) < ?3 FROM ({both})", mailbox_id, modseq, few))
+
+
+def deleted(db: Database, mailbox_id: int) -> list[int]:
+    return _listed(
+        db, f"entries INDEXED BY entries_deleted WHERE mailbox_id = ? AND flags & {entries.DELETED}", mailbox_id
+    )
+
+
+def first_unseen(db: Database, mailbox_id: int) -> int | None:
+    sql = f"SELECT min(uid) FROM entries INDEXED BY entries_unseen WHERE mailbox_id = ? AND flags & {entries.SEEN} = 0"
+    uid: int | None = db.value(sql, mailbox_id)
+    return uid
+
+
+def count_from(db: Database, mailbox_id: int, uid: int) -> int:
+    count: int = db.value("SELECT count(*) FROM entries WHERE mailbox_id = ? AND uid >= ?", mailbox_id, uid)
+    return count
+
+
+def keywords(db: Database, mailbox_id: int) -> list[str]:
+    """Those in use, perhaps more than once. It steps from each distinct value in the index to the next."""
+    sql = (
+        "SELECT min(keywords) FROM entries INDEXED BY entries_with_keywords"
+        " WHERE mailbox_id = ? AND keywords != '' AND keywords > ?"
+    )
+    found, value = [], ""
+    while value := db.value(sql, mailbox_id, value):
+        found += value.split()
+    return found
+
+
+def _listed(db: Database, source: str, *parameters: object) -> list[int]:
+    return sorted(json.loads(db.value(f"SELECT json_group_array(uid) FROM {source}", *parameters)))

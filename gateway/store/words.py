@@ -1,0 +1,148 @@
+"""The word index: an FTS5 table, and a list of its words in which substrings are looked up.
+
+FTS5 is given words that are already folded and cut, so the two always agree on what a word is. Finding a substring
+through the list of words costs a third of what a trigram index does to build.
+"""
+
+from __future__ import annotations
+
+import json
+
+from gateway.lean import TYPE_CHECKING, NamedTuple
+from gateway.mail import searchable
+from gateway.mail.mime import Part, scan
+from gateway.mail.text import shown_parts
+from gateway.store import index as index_file
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from gateway.store.index import Index
+
+# Marks on a message. No text gives these words, as § is no letter.
+EVERY = "§every"
+_ACCENTED = "§accented"  # Its words have lost accents, so a match in them may be none in the text.
+_UNLISTED = "§unlisted"  # Its words are not in the vocabulary.
+
+_FIELDS = {b"subject": "subject", b"from": "sender", b"to": "recipient", b"cc": "copied"}
+# The vocabulary is in three parts, so that a search of bodies need not read through every Message-ID and signature.
+_BODY_SHELF, _FIELD_SHELF, _HEADER_SHELF = range(3)
+_MAX_LISTED_BYTES = 2_000_000
+_MAX_WORD_BYTES = 10_000  # FTS5 cuts a word at 32 KB.
+_MAX_WORDS = 3000  # A substring that is in more words than this is quicker found by reading the mail.
+_WORDS_A_QUERY = 50
+_MAX_CLAUSES = 20
+
+
+class Hits(NamedTuple):
+    """What the index knows of a substring. A message past `last`, or in `possible`, has to be read."""
+
+    certain: set[int]
+    possible: set[int]
+    last: int
+
+
+UNKNOWN = Hits(set(), set(), 0)
+
+
+def add(index: Index, messages: Iterable[tuple[int, bytes]]) -> None:
+    shelves: list[set[bytes]] = [set(), set(), set()]
+    rows = [(message, *_columns(scan(raw), shelves)) for message, raw in messages]
+    index.executemany(
+        "INSERT INTO words (rowid, subject, sender, recipient, copied, body, filename, other_text, header, marks)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        rows,
+    )
+    for shelf, listed in enumerate(shelves):
+        array = b'["%b"]' % b'","'.join(sorted(listed))  # A word holds nothing that JSON escapes.
+        index.execute("INSERT OR IGNORE INTO vocabulary SELECT ?, value FROM json_each(?)", (shelf, array.decode()))
+
+
+def matching(index: Index, expression: str) -> list[int]:
+    found: list[int] = json.loads(_one(index, "SELECT json_group_array(rowid) FROM words(?)", expression))
+    return found
+
+
+def containing(index: Index, folded: str, place: str, field: bytes = b"") -> Hits:
+    """Where a string may be. `place` is "body", "text" (body or header) or "field"."""
+    tokens = searchable.words(folded).decode().split()
+    if not tokens:
+        return UNKNOWN
+    if place == "field":
+        columns, shelves = (_FIELDS[field], [_FIELD_SHELF]) if field in _FIELDS else ("header", [_HEADER_SHELF])
+    else:
+        columns, shelves = "body other_text", [_BODY_SHELF]
+        if place == "text":
+            columns, shelves = columns + " header", [_BODY_SHELF, _HEADER_SHELF]
+
+    # The first token may end a longer word and the last may begin one. Those between are whole words.
+    clauses = [f'"{token}"' for token in tokens[1:-1][:_MAX_CLAUSES]] + [f'"{token}" *' for token in tokens[1:][-1:]]
+    found = set(matching(index, f"{{{columns}}} : ({' AND '.join(clauses)})")) if clauses else None
+    if found is None or (len(tokens) == 2 and found):
+        wider = _inside_words(index, tokens[0], columns, shelves)
+        found = wider if found is None else found if wider is None else found & wider
+    if found is None:
+        return UNKNOWN
+    possible = set(matching(index, f'"{_UNLISTED}"'))
+    if tokens == [folded] and columns != "header":
+        possible |= found.intersection(matching(index, f'"{_ACCENTED}"'))
+    else:
+        possible |= found
+    return Hits(found - possible, possible, index_file.cursor(index, index_file.WORDS))
+
+
+def holding(index: Index, token: str, shelves: Iterable[int] = (_FIELD_SHELF,), most: int = -1) -> list[str]:
+    """The words that have `token` in them; by default, those of subjects and addresses."""
+    sql = (
+        "SELECT group_concat(word, ' ') FROM (SELECT word FROM vocabulary"
+        f" WHERE shelf IN ({', '.join(map(str, shelves))}) AND instr(word, ?) LIMIT {most})"
+    )
+    return (_one(index, sql, token) or "").split()
+
+
+def _inside_words(index: Index, token: str, columns: str, shelves: list[int]) -> set[int] | None:
+    longer = holding(index, token, shelves, _MAX_WORDS)
+    if len(longer) == _MAX_WORDS:
+        return None
+    found: set[int] = set()
+    for start in range(0, len(longer), _WORDS_A_QUERY):
+        either = " OR ".join(f'"{word}"' for word in longer[start : start + _WORDS_A_QUERY])
+        found.update(matching(index, f"{{{columns}}} : ({either})"))
+    return found
+
+
+def _one(index: Index, sql: str, parameter: str) -> str:
+    value: str = index.execute(sql, (parameter,)).fetchall()[0][0]
+    return value
+
+
+def _columns(root: Part, shelves: list[set[bytes]]) -> list[bytes]:
+    """A message's row. Its words are added to `shelves`."""
+    parts = list(root.walk())
+    texts = {part: searchable.part_texts(part) for part in parts}
+    shown = "\n".join([texts[part].pop() for part in shown_parts(root) if texts[part]])
+    others = "\n".join([text for rest in texts.values() for text in rest])
+    fields = ["\n".join(searchable.field_texts(name, root.headers.all(name))) for name in _FIELDS]
+    header = "\n".join([searchable.header_text(part.header) for part in parts])
+    filenames = searchable.fold("\n".join([part.filename for part in parts]))
+    bcc = searchable.field_texts(b"bcc", root.headers.all(b"bcc"))
+
+    field_words = [searchable.words(text) for text in fields]
+    shelves[_FIELD_SHELF].update(b" ".join(field_words).split())
+    body = searchable.words(shown)
+    marks = [EVERY, _ACCENTED] if any(map(searchable.has_accents, (shown, others, header, *fields))) else [EVERY]
+    other_text = header_text = b""
+    if len(shown) + len(others) + len(header) > _MAX_LISTED_BYTES:
+        marks.append(_UNLISTED)
+    else:
+        # No phrase is looked for in these two columns, so each word goes in once.
+        in_body, in_header = set(body.split()), set(searchable.words("\n".join([header, *bcc])).split())
+        in_others = set(searchable.words(others).split()) - in_body
+        other_text, header_text = b" ".join(in_others), b" ".join(in_header)
+        longest_text = max(len(body), len(other_text), len(header_text))
+        if longest_text > _MAX_WORD_BYTES and max(map(len, [*in_body, *in_others, *in_header, b""])) > _MAX_WORD_BYTES:
+            marks.append(_UNLISTED)
+        else:
+            shelves[_BODY_SHELF].update(in_body, in_others)
+            shelves[_HEADER_SHELF].update(in_header)
+    return [*field_words, body, searchable.words(filenames), other_text, header_text, " ".join(marks).encode()]
