@@ -1,17 +1,51 @@
-"""The entry point."""
+"""The entry point. Agents run their commands on every turn, so those load only the modules that they need."""
 
+from __future__ import annotations
+
+import gc
+import os
 import sys
 
-from gateway.cli import output
 from gateway.errors import GatewayError
+from gateway.home import NoHome
 
 
 def main(argv: list[str] | None = None) -> int:
-    from gateway.cli import runner
+    """With no `argv` this is the process's whole job, and an agent's command ends the process itself."""
+    own_process = argv is None
+    if own_process:
+        gc.disable()  # Imports make many objects and no garbage.
+    argv = (sys.argv[1:] if argv is None else argv) or ["describe"]
+    from gateway.cli import table
+
+    if argv[0] not in table.COMMANDS:
+        gc.enable()
+    code = _run(argv)
+    if own_process and argv[0] in table.COMMANDS:
+        os._exit(code)  # All is committed and flushed; taking the interpreter apart would cost a tenth of the run.
+    return code
+
+
+def _run(argv: list[str]) -> int:
+    from gateway.cli import arguments, output, table
 
     try:
-        return runner.run(sys.argv[1:] if argv is None else argv)
+        if argv[0] in table.COMMANDS:
+            return arguments.run(argv[0], argv[1:])
+        from gateway.cli import runner
+
+        return runner.run(argv)
+    except output.Failure as error:
+        return output.fail(str(error), error.exit_code)
+    except NoHome as error:
+        return output.fail(str(error), 64)  # EX_USAGE of sysexits.h
     except GatewayError as error:
         return output.fail(str(error))
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if os.environ.get("AGENT_MAIL_TRACEBACK"):
+            raise
+        return output.fail(
+            f"Unexpected {type(error).__name__}: {error}. Run it again with AGENT_MAIL_TRACEBACK=1 to see where."
+        )

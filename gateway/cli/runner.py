@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from gateway import __version__
-from gateway.cli import output
+from gateway.cli import output, table
 from gateway.errors import Invalid
 from gateway.home import Home
 from gateway.post import credentials
@@ -43,6 +43,8 @@ def build_parser(only: str = "") -> Parser:
     parser.set_defaults(owner_only=True)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     known = command_names()
+    for name, entry in table.COMMANDS.items() if only not in known else ():  # Only for the list in --help.
+        commands.add_parser(name, help=str(entry["description"]).partition(". ")[0].removesuffix(".") + ".")
     for name in [only] if only in known else known:
         module = load(name)
         text = module.__doc__ or ""
@@ -55,7 +57,8 @@ def build_parser(only: str = "") -> Parser:
 
 
 def run(argv: list[str]) -> int:
-    args = build_parser(argv[0] if argv else "").parse_args(argv)
+    args = build_parser(argv[0]).parse_args(argv)
+    args.argv = argv
     if args.owner_only and os.environ.get(credentials.TOKEN_VARIABLE):
         with store() as db:
             credentials.require_owner(db, f"agent-mail {argv[0]}")

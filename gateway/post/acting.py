@@ -6,12 +6,15 @@ import os
 
 from gateway.errors import Invalid, Refused
 from gateway.mail import names
-from gateway.post import accounts, broadcast
+from gateway.post import accounts
 from gateway.store import accounts as stored
+from gateway.store import identities
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 
 _IDENTITY_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
+# How many letters two names may not share, if one is to be a slip for the other.
+_SLIP_LETTERS = 4
 
 
 def bound_account(db: Database) -> Account | None:
@@ -48,19 +51,53 @@ def check(db: Database, name: str) -> Account | None:
 
 def agent(db: Database, name: str) -> Account:
     """As `check`, but a new identity is created. Call it outside a transaction."""
-    if account := check(db, name):
-        return account
-    with db.transaction():
-        return ensure(db, name)
+    account = check(db, name)
+    if account is None or identities.is_unused(db, account.name):
+        with db.transaction():
+            account = ensure(db, name)
+            identities.note_used(db, account.id)
+    return account
+
+
+def readable(db: Database) -> list[int]:
+    """The ids of the accounts whose mail this process may look at."""
+    bound = bound_account(db)
+    return [account.id for account in ([bound] if bound else stored.every(db)) if account.kind == stored.AGENT]
 
 
 def ensure(db: Database, name: str) -> Account:
     """The account, or a new one for an identity that the command has not named before."""
     if account := accounts.find(db, name):
         return account
+    from gateway.post import broadcast
+
     account = accounts.add(db, names.local_name(name) or name, stored.NAMED)
     broadcast.catch_up(db, account)
     return account
+
+
+def ensure_recipients(db: Database, addresses: list[str]) -> None:
+    """Mail may come before its reader."""
+    for address in addresses:
+        if is_identity(address) and not accounts.find(db, address):
+            identities.note_unused(db, ensure(db, address).id)
+
+
+def unused(db: Database, addresses: list[str]) -> list[str]:
+    """The names among these that have had mail and nothing else."""
+    return [name for name in map(names.local_name, addresses) if name and identities.is_unused(db, name)]
+
+
+def meant(db: Database, slips: list[str], but: str) -> list[str]:
+    """Identities in use that these names may be slips for."""
+    known = [name for name in identities.used_names(db) if name != but]
+    found = []
+    for slip in slips:
+        if near := [name for name in known if len(set(slip) ^ set(name)) <= _SLIP_LETTERS]:
+            from difflib import get_close_matches
+
+            found += get_close_matches(slip, near, 3, 0.8)
+    return [names.identity(name) for name in dict.fromkeys(found)]
 
 
 def is_identity(name: str) -> bool:

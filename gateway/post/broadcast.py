@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gateway.errors import Invalid, Refused
-from gateway.post import compose, deliver, filing, letters, trust
+from gateway.post import compose, deliver, filing, letters, policies, trust
 from gateway.post.compose import Outgoing
 from gateway.post.send import Sent
 from gateway.store import accounts, broadcasts, entries, events, mailboxes
@@ -23,7 +23,7 @@ def send(db: Database, sender: Account, out: Outgoing, door: str) -> Sent:
     letter = letters.for_sending(db.home, compose.written(db.home, sender, out, GROUP))
     level = trust.lowest(trust.of_account(sender), out.ceiling)
     message = deliver.record(db, letter, level, door, sender, thread_id=out.thread_id, meta=meta)
-    reached = [account for account in accounts.every(db) if _reaches(db, sender, account)]
+    reached = [account for account in accounts.every(db) if reaches(db, sender, account)]
     for account in reached:
         deliver.deliver(db, message, account)
     filing.file_sent(db, sender, message, letter, (), compose.keywords(out.labels))
@@ -36,9 +36,9 @@ def catch_up(db: Database, account: Account) -> None:
     """Give an identity that the command has just created the broadcasts that it missed."""
     for message in broadcasts.kept(db):
         sender = accounts.by_name(db, message.sender or "")
-        if sender and _reaches(db, sender, account):
+        if sender and reaches(db, sender, account):
             deliver.deliver(db, message, account)
 
 
-def _reaches(db: Database, sender: Account, account: Account) -> bool:
-    return account.kind == accounts.AGENT and account.id != sender.id
+def reaches(db: Database, sender: Account, account: Account) -> bool:
+    return account.kind == accounts.AGENT and account.id != sender.id and policies.allows(db, sender, account)

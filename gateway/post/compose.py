@@ -33,6 +33,12 @@ _OURS = (
 _NOT_IN_ADDRESS = frozenset(' <>(),;:"\\[]')
 _MAX_ADDRESS = 254  # RFC 5321 §4.5.3.1.3
 _MAX_REFERENCES = 20
+# Outlook reads the first field, and Thunderbird the second.
+_PRIORITIES = {
+    "urgent": b"Importance: high\r\nX-Priority: 1\r\n",
+    "high": b"Importance: high\r\nX-Priority: 2\r\n",
+    "low": b"Importance: low\r\nX-Priority: 5\r\n",
+}
 
 
 class Outgoing(NamedTuple):
@@ -76,6 +82,8 @@ def written(home: Home, sender: Account, out: Outgoing, nobody: str = "undisclos
     fields.append(writing.text_field("Subject", out.subject))
     if out.references:
         fields += [writing.field("In-Reply-To", out.references[-1:]), writing.field("References", out.references)]
+    if priority := _PRIORITIES.get((out.meta or {}).get("importance", "")):
+        fields.append(priority)
     fields += [_custom_field(name, value, bool(out.references)) for name, value in (out.headers or {}).items()]
     text = out.text
     if out.meta and out.meta.get("refs"):
@@ -105,9 +113,9 @@ def spelled(person: Address) -> str:
 def keywords(labels: Sequence[str]) -> list[str]:
     if not labels:
         return []
-    from gateway.store.labels import SYSTEM, keyword
+    from gateway.store.labels import GATEWAY, SYSTEM, keyword
 
-    return [keyword(label) for label in labels if label.lower() not in SYSTEM]
+    return [keyword(label) for label in labels if label.lower() not in (*SYSTEM, *GATEWAY)]
 
 
 def reply(db: Database, sender: Account, original: Message, out: Outgoing, everyone: bool = False) -> Outgoing:
@@ -200,9 +208,9 @@ def _parsed(text: str) -> list[tuple[str, str]]:
     if "<" not in text:  # An identity's colon would read as a group's.
         return [("", one.strip()) for one in text.replace(";", ",").split(",") if one.strip()]
     found = [
-        (headers.decode(name), (local + b"@" + domain if domain else local).decode())
+        (headers.decode(one.name), (one.local + b"@" + one.domain if one.domain else one.local).decode())
         for item in addresslist.parse(text.encode())
-        for name, local, domain in ([item] if isinstance(item, addresslist.Mailbox) else item.members)
+        for one in ([item] if isinstance(item, addresslist.Mailbox) else item.members)
     ]
     # The parser forgives; here a recipient that it dropped or ran together must not go unnoticed.
     if not found or any(f"<{address}>" not in text and "@" not in address for _, address in found):

@@ -25,16 +25,26 @@ def is_recipient(item: Item) -> bool:
     return item.entry.role in (entries.TO, entries.CC, entries.BCC)
 
 
+def check_recipient(item: Item) -> None:
+    if not is_recipient(item):
+        raise Refused(
+            f"Only a recipient can acknowledge {item.message.uuid}, and {names.identity(item.account)} is none."
+        )
+
+
 def acknowledge(db: Database, items: Sequence[Item], restamp: bool = False) -> list[Item]:
     """Says that the mail has been dealt with. It does not mark it read."""
     for item in items:
-        if not is_recipient(item):
-            raise Refused(
-                f"Only a recipient can acknowledge {item.message.uuid}, and {names.identity(item.account)} is none."
-            )
+        check_recipient(item)
     if restamp:
         items = _change(db, items, REMOVE, keywords=[entries.ACKED])
     return _change(db, items, ADD, keywords=[entries.ACKED])
+
+
+def restore(db: Database, items: Sequence[Item]) -> None:
+    """Take back the read and acknowledged marks that these items did not have when they were found."""
+    set_read(db, [item for item in items if not item.entry.flags & entries.SEEN], False)
+    _change(db, [item for item in items if item.entry.acked_at is None], REMOVE, keywords=[entries.ACKED])
 
 
 def relabel(db: Database, item: Item, add: Sequence[str] = (), remove: Sequence[str] = ()) -> Item:
@@ -46,9 +56,9 @@ def relabel(db: Database, item: Item, add: Sequence[str] = (), remove: Sequence[
     now = labels.of(item.entry, item.role)
     for key, (label, on) in wishes.items():
         mode = ADD if on else REMOVE
-        if key in ("received", "sent", "draft"):
+        if key in ("received", "sent", "draft", *labels.GATEWAY):
             if on != (key in now):
-                raise Invalid(f"The label {key} tells where a message came from, and cannot be changed.")
+                raise Invalid(f"The label {key} is set by the gateway, and cannot be changed.")
         elif key in ("read", "unread"):
             (item,) = set_read(db, [item], on == (key == "read"))
         elif key == "flagged":
@@ -80,7 +90,7 @@ def _change(db: Database, items: Sequence[Item], mode: str, flags: int = 0, keyw
 
 
 def _move(db: Database, item: Item, role: str) -> Item:
-    if item.role == mailboxes.QUARANTINE and role == mailboxes.INBOX:
+    if item.role == mailboxes.QUARANTINE:
         raise Refused("Only the owner releases mail from Quarantine.")
     target = mailboxes.standard(db, item.account_id, role)
     (uid,) = entries.move(db, [item.entry], target)

@@ -45,6 +45,10 @@ def find(db: Database, account: Account | None, given: str) -> Item:
     raise NotFound(f"Message not found: {given[:200]}")
 
 
+def is_uuid(text: str) -> bool:
+    return [*map(len, text.split("-"))] == [8, 4, 4, 4, 12] and not text.lower().strip("0123456789abcdef-")
+
+
 def body(db: Database, message: Message) -> Body:
     raw = messages.raw(db, message)
     composed = message.door in _COMPOSING_DOORS

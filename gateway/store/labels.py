@@ -21,6 +21,8 @@ SYSTEM = {
     "trash": "{b}.role IS 'Trash'",
     "spam": "{b}.role IS 'Junk'",
 }
+# Keywords that the outbox and the block lists set.
+GATEWAY = ("held", "blocked")
 FOLDERS = {"trash": mailboxes.TRASH, "spam": mailboxes.JUNK}
 
 _MAX_LENGTH = 256

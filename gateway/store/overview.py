@@ -60,11 +60,12 @@ def is_known(db: Database, one: Standing) -> bool:
 
 
 def backlog(db: Database, inbox: int) -> tuple[bool, bool]:
-    """Whether any mail is unread, and whether any that was read is still to be acknowledged."""
-    unread, unacked = db.one(
-        f"SELECT EXISTS (SELECT 1 FROM {_UNREAD}), EXISTS (SELECT 1 FROM {_READ_UNACKED})", inbox, inbox
+    """Whether any mail is unread, and whether any is still to be acknowledged."""
+    unread, owed, owed_unread = (
+        db.one(f"SELECT 1 FROM {source} LIMIT 1", inbox) is not None
+        for source in (_UNREAD, _READ_UNACKED, f"{_UNREAD} AND {_OWED}")
     )
-    return bool(unread), bool(unacked)
+    return unread, owed or owed_unread
 
 
 def read_unacked(db: Database, inbox: int) -> list[Entry]:
@@ -86,12 +87,3 @@ def traffic(db: Database, since: int) -> list[Hop]:
         (since,),
     )
     return list(map(Hop._make, rows))
-
-
-def message_count(db: Database) -> int:
-    """Those that are in some folder."""
-    count: int = db.value(
-        "SELECT (SELECT count(*) FROM messages) - (SELECT count(*) FROM orphans o"
-        " WHERE NOT EXISTS (SELECT 1 FROM entries WHERE message = o.message))"
-    )
-    return count

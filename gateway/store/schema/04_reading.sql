@@ -46,3 +46,16 @@ CREATE INDEX watches_by_account ON watches (account_id);
 
 -- For recent traffic and for cleanup. Imported and relayed mail arrives long after it was written.
 CREATE INDEX messages_by_time ON messages (created);
+
+-- Identities that mail was sent to, and that no command has acted as yet.
+CREATE TABLE unused_identities (
+    account_id INTEGER PRIMARY KEY REFERENCES accounts ON DELETE CASCADE
+);
+
+-- The rows taken from agent-mail-cli's mailbox. They outlive their messages, so that deleted mail stays deleted.
+CREATE TABLE imported (
+    uuid TEXT NOT NULL,
+    agent TEXT NOT NULL,                    -- for a broadcast's state; '' for the message's own row
+    state INTEGER NOT NULL,                 -- bits: read, acknowledged
+    PRIMARY KEY (uuid, agent)
+) WITHOUT ROWID;

@@ -1,0 +1,1 @@
+"""The commands of the table: what agents run on every turn."""

@@ -1,0 +1,67 @@
+"""`list`, `threads` and `search`, which change nothing."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from gateway import clock
+from gateway.cli.agent import read, session, shown
+from gateway.cli.arguments import Args
+from gateway.mail import names
+from gateway.post import acting, reading
+from gateway.store import listing, threads
+from gateway.store.listing import Filter
+from gateway.store.threads import Thread
+
+_MOST_PARTICIPANTS = 20
+
+
+def messages(args: Args) -> dict[str, object]:
+    with session.Store() as db:
+        agent = acting.agent(db, args["agent"])
+        wanted = Filter([agent.id], labels=args["label"], from_address=read.from_address(db, args["from"]))
+        found, cursor = listing.page(db, wanted, args["limit"], args["cursor"])
+        rows = [shown.envelope(item, reading.preview(db, item.message)) for item in found]
+        return {"agent": names.identity(agent.name), "messages": rows, "count": len(rows), "cursor": cursor}
+
+
+def conversations(args: Args) -> dict[str, object]:
+    with session.Store() as db:
+        agent = acting.agent(db, args["agent"])
+        with db.snapshot():
+            found, cursor = threads.page(db, Filter([agent.id], labels=args["label"]), args["limit"], args["cursor"])
+        return {
+            "agent": names.identity(agent.name),
+            "threads": [*map(_row, found)],
+            "count": len(found),
+            "cursor": cursor,
+        }
+
+
+def search(args: Args) -> dict[str, object]:
+    from gateway.post import search
+
+    query, limit = " ".join(args["query"]), args["limit"]
+    with session.Store() as db:
+        agent = acting.agent(db, args["agent"])
+        rows = []
+        for item in islice(search.hits(db, query, Filter([agent.id])), limit if limit >= 0 else None):
+            rows.append(shown.envelope(item, search.snippet(query, reading.body(db, item.message).text)))
+        return {"agent": names.identity(agent.name), "messages": rows, "count": len(rows)}
+
+
+def _row(thread: Thread) -> dict[str, object]:
+    warning = reading.warning(thread.last.message._replace(trust=thread.trust, sender=None))
+    # Where a stranger has written, a local address may be only their claim, so it is not shown as an identity.
+    people = [address if warning else shown.person(address) for address in (*thread.senders, *thread.recipients)]
+    return {
+        "id": thread.id,
+        "subject": thread.subject,
+        "participants": list(dict.fromkeys(people))[:_MOST_PARTICIPANTS],
+        "count": thread.count,
+        "unread": thread.unread,
+        "updated": clock.iso(thread.updated),
+        "last_id": thread.last.message.uuid,
+        "trust": thread.trust,
+        **({"warning": warning} if warning else {}),
+    }

@@ -1,0 +1,80 @@
+"""What a command that wrote mail prints."""
+
+from __future__ import annotations
+
+from gateway import clock
+from gateway.cli.agent import shown
+from gateway.lean import TYPE_CHECKING
+from gateway.mail import names
+from gateway.post import acting, reading
+from gateway.post.send import Sent
+from gateway.store import listing, watches
+from gateway.store.accounts import Account
+from gateway.store.database import Database
+from gateway.store.messages import Message
+
+if TYPE_CHECKING:
+    from typing import Any
+
+    from gateway.store.drafts import Draft
+
+
+def sent(result: Sent) -> dict[str, Any]:
+    receipt = _of(result.message)
+    if result.outside:
+        state = "held" if result.held else "queued"
+        receipt["outside"] = {"state": state, "recipients": result.outside, "reason": result.held or None}
+    return receipt
+
+
+def saved(draft: Draft) -> dict[str, Any]:
+    return _of(draft.item.message) | {"id": draft.id, "draft": True, "send_at": shown.time(draft.send_at)}
+
+
+def acknowledge(db: Database, sender: Account, original: Message) -> dict[str, str]:
+    """Answering mail is acting on it, but only a recipient can say so."""
+    from gateway.post import marks
+
+    received = [item for item in listing.copies(db, original.id, sender.id) if marks.is_recipient(item)]
+    return {"acked": original.uuid} if marks.acknowledge(db, received, restamp=True) else {}
+
+
+def reachability(db: Database, sender: Account) -> dict[str, Any]:
+    """An agent that has stopped listening hears so when it sends, which is often just before it ends its turn."""
+    if watches.liveness(db, sender.id).state not in (watches.RELEASED, watches.STALE):
+        return {}
+    return {"reachable": False, "next": [f"agent-mail watch {names.identity(sender.name)}"]}
+
+
+def warnings(
+    db: Database, receipt: dict[str, Any], addresses: list[str], dangling: str | None = None
+) -> dict[str, Any]:
+    notes, more = [], {}
+    if unused := acting.unused(db, addresses):
+        close = acting.meant(db, unused, but=names.local_name(receipt["sender"]) or "")
+        cure = f"Did you mean {' or '.join(close)}?" if close else "Check the name, unless it has yet to start."
+        notes.append(f"No agent has used {', '.join(map(names.identity, unused))} yet. The mail waits for it. {cure}")
+        more = {"did_you_mean": close}
+    if dangling:
+        notes.append(f"No message here has the id {dangling}, so this answers nothing and acknowledged nothing.")
+    outside = receipt.get("outside", {}).get("state")
+    if outside == "held":
+        notes.append("The outside copy waits for the owner's approval. Do not send it again.")
+    if outside or receipt.get("send_at"):
+        from gateway.store import serving
+
+        if not serving.running(db.home):
+            what = "outside mail stays queued" if outside else "the draft is not sent"
+            notes.append(f"No server is running, so {what} until `agent-mail serve` runs.")
+    return {"warning": " ".join(notes), **more} if notes else {}
+
+
+def _of(message: Message) -> dict[str, Any]:
+    return {
+        "id": message.uuid,
+        "sender": reading.sender_of(message),
+        "recipient": shown.recipients(message),
+        "subject": message.subject,
+        "type": shown.kind(message),
+        "created": clock.iso(message.created),
+    }

@@ -1,0 +1,26 @@
+"""How much a store holds. `describe` asks on every run, so this imports little."""
+
+from __future__ import annotations
+
+from gateway.home import Home
+from gateway.store import database
+from gateway.store.database import Database
+
+
+def message_count(db: Database) -> int:
+    """Those that are in some folder."""
+    count: int = db.value(
+        "SELECT (SELECT count(*) FROM messages) - (SELECT count(*) FROM orphans o"
+        " WHERE NOT EXISTS (SELECT 1 FROM entries WHERE message = o.message))"
+    )
+    return count
+
+
+def of_home(home: Home) -> int:
+    db = database.connect(home)
+    try:
+        return message_count(db)
+    except Exception as error:
+        raise db.explained(error) from None
+    finally:
+        db.close()
