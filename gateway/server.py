@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateway.certificates import Certificates
+from gateway.coordination import upkeep
 from gateway.errors import Conflict, Invalid
 from gateway.home import Home
+from gateway.imap import listener as imap
 from gateway.mail import names
-from gateway.post import accounts, credentials, housekeeping, trusting
+from gateway.post import accounts, credentials, housekeeping, scheduler, trusting
 from gateway.post.access import Access
 from gateway.post.office import Office, background
+from gateway.relaying import service as relaying
 from gateway.smtp import listener as smtp
 from gateway.store import live, serving
 from gateway.store.serving import Ports, Serving
@@ -57,6 +60,10 @@ async def run(home: Home, trust_loopback: bool = False) -> AsyncIterator[Running
 
         await start(background("Certificate renewal", certificates.keep_fresh))
         await start(background("Housekeeping", partial(housekeeping.run, store)))
+        await start(background("Scheduled sending", partial(scheduler.run, office)))
+        await start(background("Git archive", partial(upkeep.run, office)))
+        await start(relaying.serve(office))
+        await start(imap.serve(office, sockets["imap"], sockets["imaps"], certificates.context))
         await start(web.serve(office, sockets["http"]))
         await start(smtp.serve(office, sockets["smtp"], sockets["smtps"], certificates.context))
         serving.announce(home, office.server)

@@ -78,6 +78,11 @@ class Webhook:
     retry_seconds = 5.0
 
 
+class Api:
+    fetch_hosts: tuple[str, ...] = ()
+    link_seconds = 3600
+
+
 class Archive:
     enabled = True
     batch_seconds = 5.0
@@ -105,6 +110,7 @@ class Settings:
         self.wake = Wake()
         self.webhook = Webhook()
         self.archive = Archive()
+        self.api = Api()
         self.nats = Nats()
 
     def defaults(self) -> dict[str, object]:

@@ -9,6 +9,7 @@ from gateway import clock
 from gateway.lean import TYPE_CHECKING
 from gateway.mail import headers
 from gateway.mail.headers import Headers
+from gateway.post import trust
 from gateway.post.letters import Letter
 from gateway.store import entries, events, header_ids, mailboxes, messages
 from gateway.store.accounts import Account
@@ -26,6 +27,7 @@ SMTP, IMAP, RELAY, COMMAND, MCP, HTTP, GATEWAY = "smtp", "imap", "relay", "comma
 _MAX_REFERENCES = 20
 # Listings carry these, so a megabyte of subject must not reach them. The message's bytes keep it all.
 _MAX_SUMMARY = 1000
+_IMPORTANCE = {b"1": "urgent", b"2": "high", b"4": "low", b"5": "low", b"high": "high", b"low": "low"}
 _AUTOMATIC = (
     (b"auto-submitted", rb"(?!no\b)"),
     (b"precedence", rb"bulk|junk|list|auto_reply"),
@@ -40,7 +42,7 @@ _AUTOMATIC = (
 def record(
     db: Database,
     letter: Letter,
-    trust: str,
+    level: str,
     door: str,
     sender: Account | None = None,
     *,
@@ -63,6 +65,8 @@ def record(
     if len(known) < len(references):
         for reference in references:
             header_ids.register(db, reference, thread_id, None)
+    if level in trust.VERIFIED and (importance := _importance(letter.headers)):
+        meta = {"importance": importance, **(meta or {})}
     from_name, from_address = letter.authors[0] if letter.authors else ("", sender.address if sender else "")
     message = Message(
         id=0,
@@ -71,7 +75,7 @@ def record(
         thread_id=thread_id,
         parent=next((found.uuid for found in known if found.uuid), None),
         created=created or clock.now(),
-        trust=trust,
+        trust=level,
         door=door,
         sender=sender.name if sender else None,
         from_address=from_address[:_MAX_SUMMARY],
@@ -108,6 +112,12 @@ def is_automatic(fields: Headers) -> bool:
     """Auto-replies, bulk mail and bounces (RFC 3834 §2), which must wake nobody and never be answered by a program."""
 
     return any(re.match(pattern, (fields.get(name) or b"").lower()) for name, pattern in _AUTOMATIC if name in fields)
+
+
+def _importance(fields: Headers) -> str | None:
+    """A mail client's priority, in the words that the other doors use."""
+    given = (fields.get(b"x-priority") or b"")[:1] or (fields.get(b"importance") or b"").lower()
+    return _IMPORTANCE.get(given)
 
 
 def _references(fields: Headers) -> list[str]:

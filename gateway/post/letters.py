@@ -7,13 +7,17 @@ import re
 from gateway import clock, ids
 from gateway.errors import TooLarge
 from gateway.home import Home, remove_file
-from gateway.lean import NamedTuple
+from gateway.lean import TYPE_CHECKING, NamedTuple
 from gateway.mail import addresslist, headers, names
 from gateway.mail.addresslist import Address
 from gateway.mail.headers import Headers
 from gateway.store import messages
 
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 _BARE_LF = re.compile(rb"\n(?<!\r\n)")
+_MAX_ENCLOSED = 5000
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -28,6 +32,7 @@ class Letter(NamedTuple):
     to: list[str]
     cc: list[str]
     header_id: str  # its Message-ID, or ""
+    encloses: Sequence[str] = ()  # the Message-IDs of what it forwards
 
 
 def as_written(home: Home, raw: bytes, uuid: str | None = None) -> Letter:
@@ -52,7 +57,7 @@ def for_sending(home: Home, raw: bytes, trace: bytes = b"", uuid: str | None = N
     if added or trace.startswith(b"Return-Path: <>"):
         fields = Headers(trace + added + block)
     block = trace + added + block
-    return _letter(home, uuid, b"".join((block, memoryview(raw)[size:])), len(block), fields)
+    return _letter(home, uuid, b"".join((block, memoryview(raw)[size:])), len(block), fields, _enclosed(raw, fields))
 
 
 def without_hidden(block: bytes) -> bytes:
@@ -88,8 +93,23 @@ def _checked(home: Home, raw: bytes, headless: bool = False) -> tuple[bytes, int
     return raw, size
 
 
-def _letter(home: Home, uuid: str, raw: bytes, header_size: int, fields: Headers) -> Letter:
+def _enclosed(raw: bytes, fields: Headers) -> list[str]:
+    """Mail clients forward a message as an attachment, or inline with a header that names it."""
+    named = fields.all(b"x-forwarded-message-id")
+    if (b"references" in fields or b"in-reply-to" in fields) and re.match(r"(?i)\s*fwd?:", fields.text(b"subject")):
+        named.append(fields.get(b"in-reply-to") or b"<" + (fields.get(b"references") or b"").rpartition(b"<")[2])
+    if (fields.get(b"content-type") or b"").lower().startswith((b"multipart/mixed", b"multipart/digest", b"message/")):
+        from gateway.mail import mime
+
+        inner = (child for part in mime.scan(raw).walk() if part.is_message for child in part.children)
+        named += [child.headers.get(b"message-id") or b"" for child in inner]
+    return [header_id for value in named for header_id in headers.message_ids(value)[:1]][:_MAX_ENCLOSED]
+
+
+def _letter(
+    home: Home, uuid: str, raw: bytes, header_size: int, fields: Headers, encloses: Sequence[str] = ()
+) -> Letter:
     messages.spool(home, uuid, raw)
     to, cc = ([found.address for found in addresslist.addresses(fields, name)] for name in (b"to", b"cc"))
     header_id = next(iter(headers.message_ids(fields.get(b"message-id"))), "")
-    return Letter(uuid, raw, header_size, fields, addresslist.addresses(fields, b"from"), to, cc, header_id)
+    return Letter(uuid, raw, header_size, fields, addresslist.addresses(fields, b"from"), to, cc, header_id, encloses)

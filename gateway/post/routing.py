@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gateway.errors import NotFound, Refused, SignInNeeded
 from gateway.mail import names
+from gateway.post import lists, policies
 from gateway.store import accounts
 from gateway.store.accounts import Account
 from gateway.store.database import Database
@@ -25,6 +26,9 @@ def resolve(db: Database, sender: Account | None, address: str) -> Account | str
     name = name_for(db, address)
     if name is not None:
         if account := accounts.by_name(db, name):
+            policies.check(db, sender, account)
+            if sender:
+                lists.check_send(db, sender, [account.address])
             return account
         raise NotFound(f"No such account: {address}. Check the name, or add it: agent-mail account add NAME")
     if sender is None:

@@ -6,9 +6,9 @@ from gateway.errors import Invalid, NotFound, Refused, TooLarge
 from gateway.home import Home
 from gateway.lean import TYPE_CHECKING, NamedTuple
 from gateway.mail import addresslist, names
-from gateway.post import deliver, filing, routing, trust
+from gateway.post import deliver, filing, pausing, quarantine, routing, trust
 from gateway.post.letters import Letter
-from gateway.store import accounts, entries, events, mailboxes
+from gateway.store import accounts, entries, events, mailboxes, messages
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.messages import Message
@@ -63,8 +63,10 @@ def send(db: Database, submission: Submission) -> Sent:
     if not submission.recipients:
         raise Invalid("The message has no recipient. Name at least one.")
     check_recipient_count(db.home, len(submission.recipients))
-    if sender and not accounts.by_id(db, sender.id):
-        raise NotFound(f"The account {sender.address} has been removed.")
+    if sender:
+        if not accounts.by_id(db, sender.id):
+            raise NotFound(f"The account {sender.address} has been removed.")
+        pausing.check_sender(db, sender)
     for claim in (*letter.authors, *addresslist.addresses(letter.headers, b"sender")):
         routing.check_claim(db, sender, claim.address)
         if names.is_overseer(claim.name) and not (sender and sender.kind == accounts.OWNER):
@@ -74,13 +76,16 @@ def send(db: Database, submission: Submission) -> Sent:
     outside = [target for target in targets if isinstance(target, str)]
 
     level = trust.of_account(sender) if sender else trust.LOCAL if submission.vouched else trust.ANONYMOUS
-    level = trust.lowest(level, submission.ceiling)
+    enclosed = (found.trust for header_id in letter.encloses if (found := messages.find(db, header_id)))
+    level = trust.lowest(level, submission.ceiling, *enclosed)
     message = deliver.record(
         db, letter, level, submission.door, sender, thread_id=submission.thread_id, meta=submission.meta
     )
     roles = _roles(db, letter)
     for account in local:
-        deliver.deliver(db, message, account, roles.get(account.name, entries.BCC))
+        role = roles.get(account.name, entries.BCC)
+        if not quarantine.if_blocked(db, message, account, role):
+            deliver.deliver(db, message, account, role)
     if sender is None:
         return Sent(message, local, [], "")
 

@@ -4,13 +4,18 @@ from gateway.errors import Conflict, Invalid, NotFound, SignInNeeded
 from gateway.mail import names
 from gateway.post import accounts, credentials
 from gateway.store import accounts as stored
-from gateway.store import serving
+from gateway.store import relays, serving, wake_rules
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 
 
 def check_home(db: Database) -> None:
     """Any program on the machine could otherwise send real mail, or start an agent."""
+    if relays.exists(db) or wake_rules.exist(db):
+        raise Conflict(
+            "--trust-loopback is for test homes, and this one has a relay or a wake command. "
+            "Leave the flag out, or set AGENT_MAIL_HOME to another folder."
+        )
 
 
 def check_not_serving(db: Database) -> None:

@@ -285,9 +285,7 @@ class Connection(smtp.SMTP):
         try:
             if raw is None:
                 raise letters.too_large(self._office.home)
-            reply = "250 2.0.0 Stored as " + await envelope.transaction.finish(
-                raw, self.session.host_name or "", protocol
-            )
+            reply = replies.for_sent(await envelope.transaction.finish(raw, self.session.host_name or "", protocol))
         except Exception as error:
             reply = replies.for_error(error)
         self._storing = False

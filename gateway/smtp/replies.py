@@ -4,6 +4,7 @@ import logging
 import re
 
 from gateway.errors import GatewayError, Invalid, NotFound, Refused, SignInNeeded, TooLarge, Unavailable
+from gateway.post.send import Sent
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,12 @@ _CODES: list[tuple[type[GatewayError], str]] = [
 # For the replies that aiosmtpd writes itself, which have no enhanced code.
 _ENHANCED = {"500": "5.5.2", "501": "5.5.4", "502": "5.5.1", "503": "5.5.1", "552": "5.3.4", "555": "5.5.4"}
 _HAS_CODE = re.compile(r"\d{3} \d\.\d+\.\d+ |3")
-_MAX_TEXT = 480  # A reply line is 512 bytes at most (RFC 5321 §4.5.3.1.5).
+_MAX_TEXT = 450  # A reply line is 512 bytes at most (RFC 5321 §4.5.3.1.5).
+
+
+def for_sent(sent: Sent) -> str:
+    stored = f"250 2.0.0 Stored as {sent.message.uuid}"
+    return reply(stored, f"and held for the owner: {sent.held}") if sent.held else stored
 
 
 def for_error(error: Exception) -> str:

@@ -43,8 +43,8 @@ class Transaction:
         routing.resolve(db, self._sender, address)
         self._recipients.append(address)
 
-    async def finish(self, raw: bytes, helo: str, protocol: str) -> str:
-        """Returns the message's UUID, once it is on disk."""
+    async def finish(self, raw: bytes, helo: str, protocol: str) -> send.Sent:
+        """Returns once the message is on disk."""
         uuid = ids.new_uuid()
         letter = await self._office.letter(raw, self._trace(helo, protocol, uuid), uuid)
         sender, vouched = self._sender, self._trusting and not self._credential
@@ -52,8 +52,7 @@ class Transaction:
             name := trusting.claimed_name(letter.authors[0].address if letter.authors else self._reverse_path)
         ):
             sender = await self._test_account(name)
-        await self._office.send(send.Submission(letter, sender, self._recipients, deliver.SMTP, vouched=vouched))
-        return uuid
+        return await self._office.send(send.Submission(letter, sender, self._recipients, deliver.SMTP, vouched=vouched))
 
     async def _test_account(self, name: str) -> Account:
         store = self._office.store
