@@ -106,6 +106,7 @@ async def converse(session: Session) -> None:
 
 async def _answer(session: Session, command: Command) -> str:
     session.tag, session.by_uid, session.holds_expunges = b"*", False, True
+    view = session.selected
     try:
         reply = "OK " + (await _run(session, Parser(command.text, command.literals)) or "Done")
     except Bad as error:
@@ -121,7 +122,7 @@ async def _answer(session: Session, command: Command) -> str:
         reply = "NO [SERVERBUG] Something went wrong in the gateway. Try again later."
     if session.is_in_mid_line:
         raise ConnectionAbortedError
-    if view := session.selected:
+    if view and view is session.selected:  # SELECT gives one state of its mailbox, with no news on top.
         await updates.report(session, expunges=not session.holds_expunges)
         # A client goes by the highest MODSEQ that it has seen, which is too high with expunges held, and too low
         # after one (RFC 7162 §3.2.7, §6).

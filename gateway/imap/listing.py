@@ -1,10 +1,11 @@
 """Commands that describe folders: LIST (RFC 5258, 5819, 6154), LSUB, STATUS (RFC 8438) and NAMESPACE (RFC 2342)."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gateway.imap import names
-from gateway.imap.errors import Bad
+from gateway.imap.errors import Bad, No
 from gateway.imap.session import Session
 from gateway.imap.syntax import Parser
 from gateway.post import folders
@@ -91,7 +92,10 @@ async def namespace(session: Session, parser: Parser) -> None:
 def _matcher(session: Session, reference: bytes, patterns: list[bytes]) -> Callable[[str], bool]:
     if sum(len(reference + pattern) + 1 for pattern in patterns) > _MAX_PATTERN_CHARACTERS:
         raise Bad(f"[LIMIT] The patterns may be at most {_MAX_PATTERN_CHARACTERS} bytes in all")
-    whole = [session.decoded_name(reference + pattern) for pattern in patterns if pattern]
+    whole = []
+    for pattern in filter(None, patterns):
+        with suppress(No):  # One that no name could be written as matches none.
+            whole.append(session.decoded_name(reference + pattern))
     return lambda name: any(pattern == "*" or names.matches(pattern, name) for pattern in whole)
 
 

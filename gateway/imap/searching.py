@@ -7,6 +7,7 @@ from typing import Any
 from gateway.imap import criteria, threads, updates
 from gateway.imap.criteria import Criteria
 from gateway.imap.errors import Bad, No
+from gateway.imap.fetching import SOME_EXPUNGED
 from gateway.imap.matching import Search
 from gateway.imap.session import Session
 from gateway.imap.syntax import Parser, format_set
@@ -33,7 +34,7 @@ _ALGORITHMS = {"REFERENCES": threads.by_references, "ORDEREDSUBJECT": threads.by
 Found = dict[str, list[Any]]
 
 
-async def search(session: Session, parser: Parser) -> None:
+async def search(session: Session, parser: Parser) -> str | None:
     parser.space()
     options = {"ALL"} if session.rev2 else None
     if parser.take(b"RETURN "):
@@ -53,9 +54,10 @@ async def search(session: Session, parser: Parser) -> None:
         _say_list(session, b"SEARCH", found["id"], found)
     else:
         _say_extended(session, options, found)
+    return await _outcome(session)
 
 
-async def sort(session: Session, parser: Parser) -> None:
+async def sort(session: Session, parser: Parser) -> str | None:
     keys: dict[str, bool] = {}
     for column, is_reversed in parser.space().group(lambda: _sort_key(parser)):
         keys.setdefault(column, is_reversed)
@@ -69,9 +71,10 @@ async def sort(session: Session, parser: Parser) -> None:
         return [found["id"][position] for position in order]
 
     _say_list(session, b"SORT", await asyncio.to_thread(ordered), found)
+    return await _outcome(session)
 
 
-async def thread(session: Session, parser: Parser) -> None:
+async def thread(session: Session, parser: Parser) -> str | None:
     algorithm = _ALGORITHMS[parser.space().choice(_ALGORITHMS)]
     charset = parser.space().astring()
     columns = ["sent", "subject", "is_reply", "message_id", "parents"]
@@ -86,6 +89,13 @@ async def thread(session: Session, parser: Parser) -> None:
         return threads.format_threads(algorithm(messages))
 
     session.say((b"THREAD " + await asyncio.to_thread(formatted)).rstrip())
+    return await _outcome(session)
+
+
+async def _outcome(session: Session) -> str | None:
+    """A message that is expunged, though the client cannot be told yet, has matched nothing."""
+    await updates.report(session, expunges=False)
+    return SOME_EXPUNGED if session.view.held and session.holds_expunges else None
 
 
 def _sort_key(parser: Parser) -> tuple[str, bool]:

@@ -73,7 +73,7 @@ async def select(session: Session, parser: Parser, read_only: bool = False) -> s
     if (known := options.get("QRESYNC")) and known.uidvalidity == mailbox.uidvalidity:
         await fetching.report_vanished(session, known.uids, known.modseq)
         changed = await fetching.changed_since(session, view.select(known.uids, by_uid=True), known.modseq)
-        await fetching.send(session, changed, fetching.flag_items(session))
+        await fetching.send(session, changed, fetching.flag_items(session), up_to_modseq=mailbox.modseq)
     return "[READ-ONLY] Selected" if view.read_only else "[READ-WRITE] Selected"
 
 
