@@ -20,6 +20,9 @@ def main(argv: list[str] | None = None) -> int:
 
     if argv[0] not in table.COMMANDS:
         gc.enable()
+    elif own_process and sys.version_info < (3, 12):
+        # sqlite3 imports datetime, which in 3.11 builds every class in Python and then replaces it with this module's.
+        sys.modules.setdefault("datetime", __import__("_datetime"))
     code = _run(argv)
     if own_process and argv[0] in table.COMMANDS:
         os._exit(code)  # All is committed and flushed; taking the interpreter apart would cost a tenth of the run.

@@ -7,7 +7,7 @@ from gateway.errors import GatewayError, Invalid
 from gateway.home import Home
 from gateway.lean import TYPE_CHECKING
 from gateway.mail import names
-from gateway.store import database, imports, mailboxes, overview, watches
+from gateway.store import database, imports, mailboxes, watches
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 
@@ -43,6 +43,8 @@ def take_in(db: Database) -> None:
 
 def advice(db: Database, agent: Account) -> dict[str, object]:
     """`reachable` and `next`, from the present state."""
+    from gateway.store import overview  # `send` has no need of it.
+
     unread, unacked = overview.backlog(db, mailboxes.standard(db, agent.id, mailboxes.INBOX))
     armed, name = watches.is_armed(db, agent.id), names.identity(agent.name)
     steps = {f"read {name}": unread, f"ack {name} --all": unacked, f"watch {name}": not armed}
