@@ -21,8 +21,8 @@ SYSTEM = {
     "trash": "{b}.role IS 'Trash'",
     "spam": "{b}.role IS 'Junk'",
 }
-# Keywords that the outbox and the block lists set.
-GATEWAY = ("held", "blocked")
+# Keywords that the outbox, the block lists and the relay set.
+GATEWAY = ("held", "blocked", "unauthenticated")
 FOLDERS = {"trash": mailboxes.TRASH, "spam": mailboxes.JUNK}
 
 _MAX_LENGTH = 256

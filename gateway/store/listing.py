@@ -48,6 +48,7 @@ class Filter(NamedTuple):
     thread_id: str | None = None
     messages: Sequence[int] | None = None
     once: bool = False  # one item a message, rather than one for each account that has it
+    without: Sequence[str] = ()  # keywords that an entry must not have
 
 
 class Item(NamedTuple):
@@ -127,6 +128,8 @@ def conditions(wanted: Filter, m: str = "m", e: str = "e", b: str = "b") -> tupl
                 add(system.format(e=e, b=b))
             else:
                 add(f"instr(' ' || lower({e}.keywords) || ' ', ?)", f" {labels.keyword(label).lower()} ")
+    for word in wanted.without:
+        add(f"NOT instr(' ' || lower({e}.keywords) || ' ', ?)", f" {word.lower()} ")
     if wanted.folders is None:
         add(f"ifnull({b}.role, '') NOT {among}", sorted(hidden))
     else:

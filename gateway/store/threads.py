@@ -50,7 +50,7 @@ def _around(db: Database, wanted: Filter, match: Item) -> Thread:
     """The whole thread of a match, whether or not its other messages match."""
     accounts = wanted.accounts if wanted.once else [match.account_id]
     also = [*wanted.also, match.role or ""]
-    whole = Filter(accounts, also=also, thread_id=match.message.thread_id, once=wanted.once)
+    whole = Filter(accounts, also=also, thread_id=match.message.thread_id, once=wanted.once, without=wanted.without)
     where, values = listing.conditions(whole)
     # Messages that are alike in all that is summed up here come as one row, so a long thread makes few objects.
     rows = db.execute(
