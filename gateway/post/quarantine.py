@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gateway.errors import NotFound
 from gateway.lean import TYPE_CHECKING
-from gateway.post import deliver, lists
+from gateway.post import deliver, lists, pausing
 from gateway.store import entries, events, mailboxes, quarantine
 from gateway.store.accounts import Account
 from gateway.store.database import Database
@@ -19,8 +19,8 @@ BLOCKED = "blocked"
 
 
 def if_blocked(db: Database, message: Message, account: Account, role: str) -> bool:
-    """Put the message in Quarantine if the account's lists keep it out. False if it is still to be delivered."""
-    if reason := lists.objection(db, account, message):
+    """Put the message in Quarantine if the account is paused or its lists keep it out. Else return False."""
+    if reason := pausing.objection(db, account) or lists.objection(db, account, message):
         put(db, message, account, role, reason, [BLOCKED])
     return bool(reason)
 

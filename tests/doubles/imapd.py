@@ -81,7 +81,7 @@ class ImapSession:
 
     async def CAPABILITY(self, _):
         words = self.provider.imap_capabilities(self.signed_in).split()
-        if not self.tls:
+        if not self.tls and self.provider.offers_starttls:
             words = [word for word in words if not word.startswith("AUTH=")] + ["STARTTLS", "LOGINDISABLED"]
         await self.send("* CAPABILITY " + " ".join(word for word in words if word != "IDLE" or self.provider.idle))
 

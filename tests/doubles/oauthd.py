@@ -78,18 +78,18 @@ class OAuth:
         if form["grant_type"] == "refresh_token":
             if form["refresh_token"] not in self.refresh_tokens:
                 return {"error": "invalid_grant", "error_description": "Token has been expired or revoked."}
-            return self._grant(self.provider.rotates_refresh_tokens)
+            return self.grant(self.provider.rotates_refresh_tokens)
         if form["grant_type"] == "authorization_code":
             asked = self._codes.pop(form["code"], {})
             digest = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode()
             if (asked.get("code_challenge"), asked.get("redirect_uri")) != (digest.rstrip("="), form["redirect_uri"]):
                 return {"error": "invalid_grant"}
-            return self._grant(asked.get("access_type") == "offline" or "offline_access" in asked["scope"])
+            return self.grant(asked.get("access_type") == "offline" or "offline_access" in asked["scope"])
         if form["grant_type"] != "urn:ietf:params:oauth:grant-type:device_code" or form["device_code"] != "dc":
             return {"error": "bad_verification_code"}
-        return {"error": self.device_errors.pop(0)} if self.device_errors else self._grant(True)
+        return {"error": self.device_errors.pop(0)} if self.device_errors else self.grant(True)
 
-    def _grant(self, with_refresh_token):
+    def grant(self, with_refresh_token):
         grant = {"access_token": secrets.token_urlsafe(3000), "expires_in": 3599, "token_type": "Bearer"}
         self.access_tokens[grant["access_token"]] = self.provider.now() + 3599
         if with_refresh_token:

@@ -68,7 +68,7 @@ class Provider:
     uid_step = 3  # UIDs have gaps.
     split_reads = False
     sent_copy = True
-    idle = True
+    idle = offers_starttls = True
     max_recipients = 100
 
     def __init__(self, directory, address, folders):

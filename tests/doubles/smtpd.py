@@ -14,6 +14,7 @@ class SmtpSession:
         await self.send(self.provider.fault_for("smtp", "CONNECT") or self.provider.smtp_greeting)
         while line := (await self.reader.readline()).decode().rstrip("\r\n"):
             verb, _, arguments = line.partition(" ")
+            verb = verb.upper()
             reply = self.provider.fault_for("smtp", line)
             if not reply and verb in ("MAIL", "RCPT", "DATA") and not self.signed_in:
                 reply = "530 5.7.0 Authentication Required"
@@ -36,9 +37,8 @@ class SmtpSession:
         return (await self.reader.readline()).strip()
 
     async def EHLO(self, _):
-        offers = [
-            "STARTTLS" if offer.startswith("AUTH") and not self.tls else offer for offer in self.provider.smtp_offers
-        ]
+        upgrade = not self.tls and self.provider.offers_starttls
+        offers = ["STARTTLS" if upgrade and offer.startswith("AUTH") else offer for offer in self.provider.smtp_offers]
         return "".join(f"250-{line}\r\n" for line in ["at your service", *offers[:-1]]) + f"250 {offers[-1]}"
 
     async def STARTTLS(self, _):
