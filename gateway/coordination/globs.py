@@ -52,13 +52,18 @@ def stem(pattern: str) -> str:
     return pattern[: found.start()] if found else pattern
 
 
+def is_plain(pattern: str) -> bool:
+    """Whether it is likely a real path. Those hold brackets, but hardly ever a star or a question mark."""
+    return "*" not in pattern and "?" not in pattern
+
+
 def overlap(one: str, other: str, one_is_folder: bool = False, other_is_folder: bool = False) -> bool:
     """Whether some file could be covered by both.
 
     Any path could be a folder, but `**/*.ts` must not meet `notes.md` on the strength of `notes.md/a.ts`. So what lies
     below a path counts only if it is said to be a folder, or the other pattern spells it out as one.
     """
-    if _spells(one, other) or _spells(other, one):
+    if one == other or any(is_plain(path) and _spells(path, below) for path, below in ((one, other), (other, one))):
         return True
     if not (one_is_folder or other_is_folder):
         one_end, other_end = _ending(one), _ending(other)
@@ -82,8 +87,10 @@ class Paths:
         start = stem(pattern)
         near = self._sorted[bisect_left(self._sorted, start) : bisect_left(self._sorted, start + chr(_LAST))]
         # Compiling a pattern costs far more than ruling it out by a word that no path has.
-        plain = "[" not in pattern and "\\" not in pattern
-        if not near or (plain and any(word not in self._joined for word in re.split(r"[*?/]+", pattern[len(start) :]))):
+        simple = "[" not in pattern and "\\" not in pattern
+        if not near or (
+            simple and any(word not in self._joined for word in re.split(r"[*?/]+", pattern[len(start) :]))
+        ):
             return []
         if start == pattern:
             return [path for path in near if _spells(pattern, path)]

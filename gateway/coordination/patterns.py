@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 
+from gateway.coordination import globs
 from gateway.errors import Invalid, TooLarge
 from gateway.lean import TYPE_CHECKING
 from gateway.store.projects import Project
@@ -65,7 +66,7 @@ def is_absolute(path: str) -> bool:
 
 
 def _is_folder(project: Project, pattern: str) -> bool:
-    if "*" in pattern or "?" in pattern:
+    if not globs.is_plain(pattern):
         return False
     path = os.path.join(project.human_key, pattern)
     if project.confirmed and os.path.lexists(path):

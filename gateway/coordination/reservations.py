@@ -139,7 +139,7 @@ def _held(db: Database, project: Project, account: Account, paths: Sequence[str]
         path
         for pattern in asked
         for path in spelled.covered_by(pattern)
-        if "**" not in path or pattern.removesuffix("**") == globs.stem(pattern)
+        if globs.is_plain(path) or globs.is_plain(pattern.removesuffix("**"))
     }
     return [one for one in held if one.path in picked or one.path in asked]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 import time
 from contextlib import suppress
@@ -52,7 +53,14 @@ async def write_archive(home: Home) -> str:
     """In another process, which takes neither our event loop's time nor our memory. Returns what went wrong, or ""."""
     command = (sys.executable, "-P", "-m", "gateway.coordination.archive", home.root)
     quiet = asyncio.subprocess.DEVNULL
-    process = await asyncio.create_subprocess_exec(*command, stdin=quiet, stdout=quiet, stderr=asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdin=quiet,
+        stdout=quiet,
+        stderr=asyncio.subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is for us, and we then end it.
+    )
     try:
         _, errors = await process.communicate()
     except asyncio.CancelledError:

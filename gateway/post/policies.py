@@ -20,8 +20,8 @@ def allows(db: Database, sender: Account | None, recipient: Account) -> bool:
 
 def _refusal(db: Database, sender: Account | None, recipient: Account) -> str:
     """Why this sender may not write to this recipient and what to do about it, or ""."""
-    registered = policies.of_account(db, recipient.id)
-    if registered is None or (sender and (sender.id == recipient.id or sender.kind == accounts.OWNER)):
+    registered = policies.has_one(db, recipient.id) and policies.of_account(db, recipient.id)
+    if not registered or (sender and (sender.id == recipient.id or sender.kind == accounts.OWNER)):
         return ""
     project_id, policy = registered
     guarded = policy in (policies.CONTACTS_ONLY, policies.BLOCK_ALL)

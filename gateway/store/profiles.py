@@ -49,6 +49,7 @@ def save(db: Database, profile: Profile) -> Profile:
         (profile.account_id, *profile[2:]),
     )
     db.touched.add(projects.TOPIC)
+    db.change_accounts()
     return profile
 
 

@@ -41,6 +41,7 @@ def delete(db: Database, project_id: int) -> None:
     revoke_credential(db, project_id)
     db.execute("DELETE FROM projects WHERE id = ?", (project_id,))
     db.touched.add(TOPIC)
+    db.change_accounts()
 
 
 def revoke_credential(db: Database, project_id: int) -> bool:

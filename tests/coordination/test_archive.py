@@ -1,0 +1,123 @@
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from gateway.coordination import archive, reservations
+from gateway.mail.writing import File
+from gateway.post import accounts, compose, deliver, letters, send
+from gateway.store import archive as due
+from gateway.store import profiles
+from tests.support import programs
+from tests.support.served import eventually, mail
+
+SECRET = "AKIA" + "Q7ZP4KXW2MVB9RTC"
+
+
+def git(site, *args):
+    return subprocess.check_output([programs.require("git"), "-C", site.home / "archive", *args], text=True)
+
+
+def files(site):
+    return git(site, "ls-tree", "-r", "--name-only", "HEAD").splitlines()
+
+
+def write(team, subject, text="", to=("backend:bluelake",), sender=None, **more):
+    out = compose.Outgoing(to, subject=subject, text=text, **more)
+    with team.db.transaction():
+        return send.send(team.db, compose.submission(team.db.home, sender or team.green, out, deliver.MCP)).message
+
+
+def test_mail_profiles_and_reservations_become_files_that_a_person_can_read(team, site):
+    message = write(team, "[bd-1] Start: café", "# Plan\n\n- one\x1b[2J", thread_id="bd-1", files=[File("a.txt", b"x")])
+    team.reserve(team.green, "src/**", reason="bd-1")
+    assert site.ok("archive") == {"path": str(site.home / "archive"), "new_commits": 1}
+    blue, green, letter, project, lease = (site.home / "archive" / path for path in files(site))
+    assert (blue.name, green.name, project.name) == ("BlueLake.md", "GreenCastle.md", "project.md")
+    assert letter.name.endswith(f"-bd-1-start-caf-{message.uuid[:8]}.md")
+    assert 'subject: "[bd-1] Start: café"\n' in letter.read_text()
+    assert letter.read_text().endswith('attachments: "a.txt"\n---\n\n# Plan\n\n- one\ufffd[2J\n')
+    assert letter.stat().st_mode & 0o077 == 0
+    (commit,) = profiles.recent_commits(team.db, team.green.id)
+    assert commit["commit"] == git(site, "rev-parse", "HEAD").strip() and "Start" in commit["summary"]
+
+    assert site.ok("archive")["new_commits"] == 0
+    with team.db.transaction():
+        reservations.release(team.db, team.project, team.green)
+    site.ok("archive")
+    assert 'released_by: "backend:greencastle"' in lease.read_text()
+    assert git(site, "log", "--format=%s").splitlines() == [
+        "Record 1 reservation",
+        "Record 2 agents, 1 message, 1 reservation",
+    ]
+    assert git(site, "status", "--porcelain") == ""
+
+
+def test_it_holds_no_outside_mail_hidden_recipient_or_secret(team, site):
+    site.add("alice", "hidden")
+    outside = mail("stranger@example.org", team.green.address, "Zebra", "Zebra text").as_bytes()
+    with team.db.transaction():
+        for level in ("stranger", "contact", "anonymous"):
+            arrived = deliver.record(team.db, letters.as_written(team.db.home, outside), level, deliver.RELAY)
+            deliver.deliver(team.db, arrived, team.green)
+        forward = compose.forward(team.db, arrived, compose.Outgoing(["backend:bluelake"]))
+        send.send(team.db, compose.submission(team.db.home, team.green, forward, deliver.MCP))
+    write(team, "Zebra, in no project", to=["hidden"], sender=accounts.get(team.db, "alice"))
+    write(team, "Kept", bcc=["hidden"])
+    write(team, f"Key {SECRET}")
+    write(team, "The key", f"It is {SECRET}")
+    team.reserve(team.green, "a.py", reason=SECRET)
+    site.ok("archive")
+    history = git(site, "log", "--patch").lower() + str(profiles.recent_commits(team.db, team.green.id)).lower()
+    assert [word for word in ("zebra", "hidden", SECRET.lower()) if word in history] == []
+    assert sum("/messages/" in path for path in files(site)) == 3
+
+
+@pytest.mark.parametrize("step", ["update-index", "commit-tree", "after"])
+def test_it_catches_up_after_a_crash(team, site, monkeypatch, step):
+    site.ok("archive")
+    write(team, "One")
+    real = archive._git
+
+    def crashing(folder, *arguments, **options):
+        if arguments[0] != step:
+            done = real(folder, *arguments, **options)
+            if (step, arguments[0]) != ("after", "update-ref"):
+                return done
+        (folder / ".git" / "index.lock").touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(archive, "_git", crashing)
+    monkeypatch.setattr(archive.os, "umask", lambda mask: 0)
+    with pytest.raises(KeyboardInterrupt):
+        archive.catch_up(team.db)
+    site.ok("archive")
+    assert git(site, "log", "--format=%s").splitlines() == ["Record 1 message", "Record 2 agents"]
+    assert not due.is_behind(team.db)
+
+
+def test_a_deleted_archive_is_built_again_in_batches(team, site, monkeypatch):
+    for number in range(5):
+        write(team, f"Number {number}")
+    site.ok("archive")
+    before = files(site)
+    shutil.rmtree(site.home / "archive")
+    monkeypatch.setattr(archive, "_BATCH", 3)
+    monkeypatch.setattr(archive, "_LOOSE_OBJECTS", 1)
+    monkeypatch.setattr(archive.os, "umask", lambda mask: 0)
+    assert archive.catch_up(team.db) > 1
+    assert files(site) == before
+    assert git(site, "count-objects").startswith("0 objects")
+
+
+def test_the_server_writes_it_also_for_what_a_killed_server_accepted(team, site):
+    site.ok("account", "password", team.green.name)
+    site.start(env={"AGENT_MAIL_ARCHIVE_BATCH_SECONDS": "1000"}).send(team.green.name, team.blue.address, "First")
+    site.stop(signal.SIGKILL)
+    assert not (site.home / "archive").exists()
+    site.start(env={"AGENT_MAIL_ARCHIVE_BATCH_SECONDS": "0.05"})
+    eventually(lambda: not due.is_behind(team.db))
+    site.send(team.green.name, team.blue.address, "Second")
+    eventually(lambda: not due.is_behind(team.db))
+    assert sum("/messages/" in path for path in files(site)) == 2
