@@ -2,18 +2,22 @@
 
 import base64
 import hmac
+import json
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from gateway import clock, ids
+from gateway import __version__, clock, ids
 from gateway.errors import Invalid, NotFound, TooLarge
 from gateway.home import Home, remove_file
+from gateway.post import envelopes
 from gateway.store import events, webhooks
 from gateway.store.accounts import Account
 from gateway.store.database import Database
+from gateway.store.events import Event
 from gateway.store.webhooks import Webhook
 
 # AgentMail sends these only to those who ask for them.
@@ -29,6 +33,8 @@ _SECRET_PREFIX = "whsec_"
 # Svix's schedule, in multiples of its first 5 s: 5 s, 5 min, 30 min, 2 h, 5 h, 10 h, 10 h.
 _RETRY_STEPS = (1, 60, 360, 1440, 3600, 7200, 7200)
 _MAX_WEBHOOKS = 200
+_MAX_BODY_BYTES = 1_000_000
+_BODIES = ("text", "html", "extracted_text", "extracted_html")
 _MAX_URL = 2000
 _MAX_HEADER_BYTES = 16384
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")  # RFC 9110 §5.6.2
@@ -130,6 +136,29 @@ def secret_file(home: Home, webhook: Webhook) -> str:
 def wants(webhook: Webhook, account: str, event_type: str) -> bool:
     subscribed = event_type in webhook.event_types if webhook.event_types else event_type not in _ON_REQUEST
     return subscribed and (webhook.accounts is None or account in webhook.accounts)
+
+
+def body(db: Database, event: Event) -> bytes:
+    """AgentMail's envelope, and under `event` the line that `agent-mail events` prints."""
+    envelope = envelopes.envelope(db, event) | {"event": event.public()}
+    if len(encoded := json.dumps(envelope).encode()) <= _MAX_BODY_BYTES:
+        return encoded
+    for key in _BODIES:
+        envelope.get("message", {}).pop(key, None)
+    return json.dumps(envelope).encode()
+
+
+def request_headers(webhook: Webhook, event: Event, body: bytes) -> dict[str, str]:
+    """A retry has the same id, with a new time and signature."""
+    delivery_id, now = f"msg_{webhook.uuid}-{event.id}", int(time.time())
+    return {
+        "user-agent": f"agent-mail-gateway/{__version__}",
+        **{name.lower(): value for name, value in webhook.headers.items()},
+        "content-type": "application/json",
+        "svix-id": delivery_id,
+        "svix-timestamp": str(now),
+        "svix-signature": signature(webhook.secret, delivery_id, now, body),
+    }
 
 
 def signature(secret: str, delivery_id: str, timestamp: int, body: bytes) -> str:

@@ -10,6 +10,8 @@ from gateway.store.events import Event
 RUNNING, SKIPPED, OK, FAILED, TIMEOUT = "running", "skipped", "ok", "failed", "timeout"
 RATE_LIMITED, CONTEXT_OVERFLOW, INTERRUPTED, STOPPED = "rate_limited", "context_overflow", "interrupted", "stopped"
 CONVERSATION_LOST = "conversation_lost"
+# What a machine can say of a run.
+ENDINGS = (OK, FAILED, TIMEOUT, RATE_LIMITED, CONTEXT_OVERFLOW, CONVERSATION_LOST, INTERRUPTED)
 
 # Of each account's runs, and of its skips: a flood of skipped mail must not push the runs out.
 _KEPT = 1000

@@ -53,11 +53,6 @@ def update(db: Database, wake: Wake) -> None:
     db.touched.add(TOPIC)
 
 
-def delete(db: Database, wake_id: int) -> None:
-    db.execute("DELETE FROM wakes WHERE id = ?", (wake_id,))
-    db.touched.add(TOPIC)
-
-
 def by_id(db: Database, wake_id: int) -> Wake:
     return Wake._make(db.one("SELECT * FROM wakes WHERE id = ?", wake_id))
 
@@ -79,21 +74,19 @@ def unfinished(db: Database, account_id: int) -> list[Wake]:
     return list(map(Wake._make, rows))
 
 
-def ready(db: Database, now: int, limit: int, *, pooled: bool, account_id: int | None = None) -> list[Wake]:
+def ready(db: Database, now: int, *, pooled: bool, account_id: int | None = None) -> list[Wake]:
     """The next wake of each agent that has one due and no worker, longest due first."""
+    # With min(), SQLite takes the other columns from that same row.
     rows = db.execute(
-        "SELECT w.* FROM wakes w INDEXED BY wakes_queued CROSS JOIN wake_rules r ON r.account_id = w.account_id"
+        "SELECT w.*, min(w.due) FROM wakes w INDEXED BY wakes_queued"
+        " CROSS JOIN wake_rules r ON r.account_id = w.account_id"
         " WHERE w.state = 'queued' AND w.due <= ? AND (r.pool IS NOT NULL) = ?"
-        " AND w.account_id = coalesce(?, w.account_id)"
-        " AND NOT EXISTS (SELECT 1 FROM wake_log l INDEXED BY wake_log_running"
-        " WHERE l.account_id = w.account_id AND l.outcome = 'running') ORDER BY w.due, w.id",
+        " AND w.account_id = coalesce(?, w.account_id) AND NOT EXISTS (SELECT 1 FROM wake_log l"
+        " INDEXED BY wake_log_running WHERE l.account_id = w.account_id AND l.outcome = 'running')"
+        " GROUP BY w.account_id ORDER BY w.due, w.id",
         (now, pooled, account_id),
     )
-    found: dict[int, Wake] = {}
-    while len(found) < limit and (row := rows.fetchone()):
-        found.setdefault(row[1], Wake._make(row))
-    rows.close()
-    return list(found.values())
+    return [Wake._make(row[:-1]) for row in rows]
 
 
 def next_due(db: Database, after: int) -> int | None:
@@ -179,3 +172,13 @@ def note_notice(db: Database, account_id: int, about: str, now: int, since: int)
     """Record that the owner is told of this. False if they have been since `since`."""
     sql = "INSERT INTO wake_notices VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET time = excluded.time WHERE time <= ?"
     return db.execute(sql, (account_id, about, now, since)).rowcount > 0
+
+
+def forget_notices(db: Database, account_id: int) -> None:
+    db.execute("DELETE FROM wake_notices WHERE account_id = ?", (account_id,))
+
+
+def store_id(db: Database) -> str:
+    """What tells this store's events from another's with the same ids."""
+    found: str = db.value("SELECT value FROM facts WHERE name = 'store_id'")
+    return found

@@ -1,0 +1,1 @@
+"""Reads the event log, and acts on it: wakes, webhooks and NATS."""

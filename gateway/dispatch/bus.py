@@ -1,0 +1,169 @@
+"""The connection to NATS JetStream, and the names of our streams and subjects there."""
+
+import asyncio
+import logging
+import re
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from gateway.errors import GatewayError, Invalid
+from gateway.settings import Nats
+
+try:
+    import nats
+    from nats.js import api
+    from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
+except ImportError:
+    raise Invalid("NATS needs the package nats-py. Install it: pip install 'agent-mail-gateway[nats]'") from None
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5
+_RECONNECT_SECONDS = 1.0
+_EVENT_DAYS = 30
+
+
+class Bus:
+    def __init__(self, client: nats.NATS, prefix: str) -> None:
+        self.jetstream = client.jetstream(timeout=TIMEOUT_SECONDS)
+        self._prefix = prefix
+        self.events_stream, self.wakes_stream = (
+            f"{prefix}_{name}".upper().replace("-", "_") for name in ("events", "wakes")
+        )
+
+    def event_subject(self, account: str, event_type: str) -> str:
+        return f"{self._prefix}.events.{_token(account)}.{event_type}"
+
+    def wake_subject(self, pool: str, account: str) -> str:
+        return f"{self._prefix}.wakes.{pool}.{_token(account)}"
+
+    async def ensure_events_stream(self) -> None:
+        subjects = [self.event_subject("*", ">")]
+        await self._ensure(api.StreamConfig(name=self.events_stream, subjects=subjects, max_age=_EVENT_DAYS * 86400))
+
+    async def ensure_wakes_stream(self) -> None:
+        """A work queue that holds one offer for each account, the newest."""
+        config = api.StreamConfig(
+            name=self.wakes_stream,
+            subjects=[self.wake_subject("*", "*")],
+            retention=api.RetentionPolicy.WORK_QUEUE,
+            max_msgs_per_subject=1,
+        )
+        await self._ensure(config)
+
+    async def _ensure(self, config: api.StreamConfig) -> None:
+        """One that exists is left as its operator has set it up."""
+        try:
+            await self.jetstream.stream_info(config.name or "")
+        except NotFoundError:
+            await self.jetstream.add_stream(config)
+
+
+def check(settings: Nats) -> None:
+    """Refuse now what no retry would mend. The URL may hold a password, so no error shows it."""
+    for url in _urls(settings):
+        try:
+            parts = urlsplit(url)
+            well_formed = parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0
+        except ValueError:
+            well_formed = False
+        if not well_formed:
+            raise Invalid(
+                "Wrong value for nats.url. Use a form like nats://127.0.0.1:4222 or tls://user:password@host."
+            )
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", settings.prefix):
+        raise Invalid(f"Wrong value {settings.prefix!r} for nats.prefix. Use letters, digits, - and _.")
+    if settings.credentials_file and not find_spec("nkeys"):
+        raise Invalid("nats.credentials_file needs the package nkeys. Install it: pip install 'nats-py[nkeys]'")
+    try:
+        _tls(settings)
+        if settings.credentials_file:
+            open(settings.credentials_file, "rb").close()
+    except OSError as error:
+        raise Invalid(f"Cannot read nats.ca_file or nats.credentials_file: {error}. Check the path.") from None
+
+
+async def stay_connected(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -> None:
+    """Run each piece of work on a connection, and start them all afresh on a new one after any fault.
+
+    The client's own reconnect is off: it sends what it had buffered, which could put events out of order.
+    """
+    complaint = ""
+
+    async def connected(bus: Bus) -> None:
+        nonlocal complaint
+        await asyncio.sleep(TIMEOUT_SECONDS)  # A fault that comes back at once is no recovery.
+        if complaint:
+            log.info("NATS: working again")
+        complaint = ""
+
+    while True:
+        try:
+            await _connection(settings, connected, *work)
+        except (nats.errors.Error, OSError, GatewayError) as error:
+            if complaint != (complaint := _described(error)):
+                log.warning("NATS: %s. Trying again every second; nothing is lost meanwhile.", complaint.rstrip("."))
+        await asyncio.sleep(_RECONNECT_SECONDS)
+
+
+async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -> None:
+    client, closed, faults = nats.NATS(), asyncio.Event(), list[Exception]()
+
+    async def on_error(error: Exception) -> None:
+        faults[:] = [error]
+
+    async def on_close() -> None:
+        closed.set()
+
+    async def until_closed(_: Bus) -> None:
+        await closed.wait()
+        raise ConnectionError("the connection was lost")
+
+    tasks: list[asyncio.Future[None]] = []
+    try:
+        await client.connect(
+            _urls(settings),
+            error_cb=on_error,
+            closed_cb=on_close,
+            name="agent-mail",
+            allow_reconnect=False,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            connect_timeout=TIMEOUT_SECONDS,
+            ping_interval=20,
+            tls=_tls(settings),
+            user_credentials=settings.credentials_file or None,
+        )
+        bus = Bus(client, settings.prefix)
+        tasks = [asyncio.ensure_future(one(bus)) for one in (until_closed, *work)]
+        await asyncio.gather(*tasks)
+    except nats.errors.NoServersError as error:
+        raise (faults[0] if faults else error) from None
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        with suppress(Exception):
+            await asyncio.wait_for(client.close(), 1)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, NoStreamResponseError | ServiceUnavailableError):
+        return "JetStream does not answer (start nats-server with --jetstream)"
+    return str(error) or type(error).__name__
+
+
+def _urls(settings: Nats) -> list[str]:
+    return [url.strip() for url in settings.url.split(",")]
+
+
+def _tls(settings: Nats) -> ssl.SSLContext | None:
+    return ssl.create_default_context(cafile=settings.ca_file) if settings.ca_file else None
+
+
+def _token(account: str) -> str:
+    """A dot would split the name into two tokens of the subject."""
+    return account.replace(".", ":")

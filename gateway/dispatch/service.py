@@ -1,0 +1,21 @@
+"""Starts and stops the dispatcher inside the server."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from gateway.dispatch import waker, webhooks
+from gateway.post.office import Office, background
+
+
+@asynccontextmanager
+async def serve(office: Office) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if office.home.settings.nats.url:
+            from gateway.dispatch import bus, publisher
+
+            bus.check(office.home.settings.nats)
+            await stack.enter_async_context(background("NATS", partial(publisher.run, office)))
+        await stack.enter_async_context(background("Webhooks", partial(webhooks.run, office.store)))
+        await stack.enter_async_context(waker.serve(office))
+        yield
