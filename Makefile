@@ -22,7 +22,8 @@ bench: $(READY)
 
 # After changing dependencies in pyproject.toml. Needs uv.
 pins:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra nats \
+		pyproject.toml -o requirements.txt
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
 		-c requirements.txt pyproject.toml -o requirements-dev.txt
 

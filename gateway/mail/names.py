@@ -25,13 +25,13 @@ def local_name(text: str) -> str | None:
     local, at, domain = text.strip().lower().rpartition("@")
     if at and domain.rstrip(".") != DOMAIN:
         return None
-    return (local if at else domain).partition("+")[0].replace(":", ".")
+    return (local if at else domain).strip('"').partition("+")[0].replace(":", ".")
 
 
 def checked_name(text: str) -> str:
     """The name for a new account."""
     name = local_name(text)
-    if name is None or "+" in text or len(name) > _MAX_LENGTH or not _NAME.fullmatch(name):
+    if name is None or "+" in text or '"' in text or len(name) > _MAX_LENGTH or not _NAME.fullmatch(name):
         raise Invalid(
             f"{text!r} cannot name an account. Use a name such as alice or project:name: "
             f"letters, digits, - and _, at most {_MAX_LENGTH} characters."

@@ -104,7 +104,9 @@ def deliver(
     uid = entries.add(db, mailbox_id, message.id, message.size, role, keywords=keywords, received=message.created)
     # Throttled mail is not received until it is released.
     if folder != mailboxes.QUARANTINE:
-        events.add(db, events.RECEIVED, account.name, message, folder, role)
+        events.add(
+            db, events.RECEIVED, account.name, message, folder, role, {"labels": list(keywords)} if keywords else None
+        )
     return uid
 
 

@@ -4,7 +4,6 @@ import asyncio
 import collections
 import re
 import ssl
-from collections.abc import Sequence
 from typing import Any
 
 from aiosmtpd import smtp
@@ -15,12 +14,11 @@ from gateway.mail import names
 from gateway.post import letters
 from gateway.post.access import Peer
 from gateway.post.office import Office
-from gateway.smtp import replies
+from gateway.smtp import paths, replies
 from gateway.smtp.data import DataReader
 from gateway.smtp.transaction import Transaction
 from gateway.store.credentials import Credential
 
-_PLAIN_PATH = re.compile(r"<([\w.+=:-]+@[\w.-]+)>\s*(.*)", re.ASCII)
 _BDAT = re.compile(r"(\d{1,18})( +LAST)?", re.IGNORECASE | re.ASCII)
 _HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "PRI")
 _BLOCK = 1 << 20
@@ -30,12 +28,15 @@ _IDLE_SECONDS = 300  # RFC 5321 §4.5.3.2.7
 class Envelope(smtp.Envelope):
     """aiosmtpd starts a new one after each message, RSET and EHLO."""
 
-    transaction: Transaction
-
     def __init__(self) -> None:
         super().__init__()
+        self.transaction: Transaction | None = None
         self.chunks: list[bytes] = []
         self.chunked_size = 0
+
+    @property
+    def has_recipients(self) -> bool:
+        return bool(self.transaction and self.transaction.recipients)
 
 
 class Connection(smtp.SMTP):
@@ -150,7 +151,7 @@ class Connection(smtp.SMTP):
         if isinstance(error, asyncio.IncompleteReadError | OSError | smtp.TLSSetupException):
             self._writer.close()
             return "421 4.4.2 Closing"
-        return replies.for_error(error)
+        return str(error) if isinstance(error, paths.BadArgument) else replies.for_error(error)
 
     async def _refuse_http(self, _: str | None) -> None:
         """A web page can post a body full of SMTP commands to a loopback port."""
@@ -174,7 +175,7 @@ class Connection(smtp.SMTP):
     async def smtp_AUTH(self, arg: str) -> None:
         if not self._office.access.takes_password(self._peer, self._tls):
             await self.push("538 5.7.11 A password from this network needs TLS. Use STARTTLS first.")
-        elif self.envelope.mail_from:
+        elif self.envelope.transaction:
             await self.push("503 5.5.1 Sign in before MAIL, or after RSET")
         else:
             mechanism, space, rest = (arg or "").partition(" ")
@@ -202,40 +203,43 @@ class Connection(smtp.SMTP):
     def _create_envelope(self) -> Envelope:
         return Envelope()
 
-    def _getaddr(self, arg: str) -> tuple[str | None, str | None]:
-        if plain := _PLAIN_PATH.fullmatch(arg):
-            return plain[1], plain[2]
+    # These two replace aiosmtpd's, whose address parser is slow, raises on some input, and refuses AUTH=.
+
+    @smtp.syntax("MAIL FROM:<address> [SIZE=bytes] [BODY=8BITMIME] [SMTPUTF8]")
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        envelope = self.envelope
+        if not self.session.host_name:
+            await self.push("503 5.5.1 Send EHLO first")
+        elif envelope.transaction:
+            await self.push("503 5.5.1 A message is under way: finish it, or send RSET")
+        else:
+            address, size, envelope.smtp_utf8 = paths.mail(arg)
+            if size > self._office.home.settings.limits.message_bytes:
+                raise letters.too_large(self._office.home)
+            envelope.transaction = Transaction(self._office, self._peer, self._credential, address)
+            await self.push(b"250 2.1.0 OK")
+
+    @smtp.syntax("RCPT TO:<address>")
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        if not self.envelope.transaction:
+            await self.push("503 5.5.1 Send MAIL first")
+            return
         try:
-            address, rest = super()._getaddr(arg)
-            (address or "").encode()
-        except (ValueError, IndexError, AttributeError, RecursionError):  # The stdlib's parser, on malformed paths.
-            return None, None
-        return address, rest
+            await self.envelope.transaction.add_recipient(paths.rcpt(arg))
+        except TooLarge as error:  # Temporary, so that the client sends the rest apart (RFC 5321 §4.5.3.1.10).
+            await self.push(replies.reply("452 4.5.3", error))
+        else:
+            await self.push(b"250 2.1.5 OK")
 
-    def _getparams(self, params: Sequence[str]) -> dict[str, str | bool] | None:
-        # Office 365 sends AUTH=<>, which a server that offers AUTH must take (RFC 4954 §5).
-        return super()._getparams([param for param in params if not param.startswith("AUTH=")])
-
-    async def handle_MAIL(self, _: smtp.SMTP, __: Any, envelope: Envelope, address: str, options: list[str]) -> str:
-        envelope.transaction = Transaction(self._office, self._peer, self._credential, address.removeprefix("<>"))
-        await envelope.transaction.begin()
-        envelope.mail_from = address
-        return "250 2.1.0 OK"
-
-    async def handle_RCPT(self, _: smtp.SMTP, __: Any, envelope: Envelope, address: str, options: list[str]) -> str:
-        try:
-            await envelope.transaction.add_recipient(address)
-        except TooLarge as error:
-            return replies.reply("452 4.5.3", error)  # The client sends the rest apart (RFC 5321 §4.5.3.1.10).
-        envelope.rcpt_tos.append(address)
-        return "250 2.1.5 OK"
+    async def smtp_VRFY(self, arg: str) -> None:
+        await self.push("252 2.5.0 Send mail to find out")
 
     # The message
 
     async def smtp_DATA(self, arg: str | None) -> None:
         if arg:
             await self.push("501 5.5.4 DATA takes no argument")
-        elif not self.envelope.rcpt_tos:
+        elif not self.envelope.has_recipients:
             await self.push("503 5.5.1 No recipient was accepted: send MAIL and RCPT first")
         elif self.envelope.chunks:
             await self.push("503 5.5.1 DATA cannot follow BDAT")
@@ -260,9 +264,9 @@ class Connection(smtp.SMTP):
         while left:
             block = await self._read(min(left, _BLOCK))
             left -= len(block)
-            if fits and envelope.rcpt_tos:
+            if fits and envelope.has_recipients:
                 envelope.chunks.append(block)
-        if not envelope.rcpt_tos:
+        if not envelope.has_recipients:
             self._set_post_data_state()  # type: ignore[no-untyped-call]
             await self.push("503 5.5.1 No recipient was accepted: send MAIL and RCPT first")
         elif match[2] or not fits:
@@ -281,6 +285,7 @@ class Connection(smtp.SMTP):
         envelope, self.envelope = self.envelope, Envelope()
         protocol = "UTF8SMTP" if envelope.smtp_utf8 else "ESMTP" if self.session.extended_smtp else "SMTP"
         protocol += "S" * self._tls + "A" * bool(self._credential)  # RFC 3848
+        assert envelope.transaction
         self._storing = True
         try:
             if raw is None:

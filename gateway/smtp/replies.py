@@ -16,7 +16,7 @@ _CODES: list[tuple[type[GatewayError], str]] = [
     (Invalid, "553 5.1.3"),
 ]
 # For the replies that aiosmtpd writes itself, which have no enhanced code.
-_ENHANCED = {"500": "5.5.2", "501": "5.5.4", "502": "5.5.1", "503": "5.5.1", "552": "5.3.4", "555": "5.5.4"}
+_ENHANCED = {"500": "5.5.2", "501": "5.5.4", "502": "5.5.1", "503": "5.5.1"}
 _HAS_CODE = re.compile(r"\d{3} \d\.\d+\.\d+ |3")
 _MAX_TEXT = 450  # A reply line is 512 bytes at most (RFC 5321 §4.5.3.1.5).
 

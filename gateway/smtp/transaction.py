@@ -23,9 +23,10 @@ class Transaction:
         self._reverse_path = reverse_path
         self._sender = credential.account if credential else None
         self._trusting = office.server.trust_loopback and peer.loopback
-        self._recipients: list[str] = []
+        self.recipients: list[str] = []
+        self._check_sender()
 
-    async def begin(self) -> None:
+    def _check_sender(self) -> None:
         if self._credential and not self._office.access.is_live(self._credential):
             raise SignInNeeded("Your credential is no longer valid. Connect and sign in again.")
         if not self._credential and not self._peer.trusted:
@@ -37,11 +38,11 @@ class Transaction:
 
     async def add_recipient(self, address: str) -> None:
         db = self._office.store.db
-        send.check_recipient_count(self._office.home, len(self._recipients) + 1)
+        send.check_recipient_count(self._office.home, len(self.recipients) + 1)
         if self._trusting and (name := routing.name_for(db, address)):
             await self._test_account(name)
         routing.resolve(db, self._sender, address)
-        self._recipients.append(address)
+        self.recipients.append(address)
 
     async def finish(self, raw: bytes, helo: str, protocol: str) -> send.Sent:
         """Returns once the message is on disk."""
@@ -52,7 +53,7 @@ class Transaction:
             name := trusting.claimed_name(letter.authors[0].address if letter.authors else self._reverse_path)
         ):
             sender = await self._test_account(name)
-        return await self._office.send(send.Submission(letter, sender, self._recipients, deliver.SMTP, vouched=vouched))
+        return await self._office.send(send.Submission(letter, sender, self.recipients, deliver.SMTP, vouched=vouched))
 
     async def _test_account(self, name: str) -> Account:
         store = self._office.store
