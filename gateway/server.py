@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from gateway.certificates import Certificates
 from gateway.coordination import upkeep
+from gateway.dispatch import service as dispatch
 from gateway.errors import Conflict, Invalid
 from gateway.home import Home
 from gateway.imap import listener as imap
@@ -66,6 +67,7 @@ async def run(home: Home, trust_loopback: bool = False) -> AsyncIterator[Running
         await start(imap.serve(office, sockets["imap"], sockets["imaps"], certificates.context))
         await start(web.serve(office, sockets["http"]))
         await start(smtp.serve(office, sockets["smtp"], sockets["smtps"], certificates.context))
+        await start(dispatch.serve(office))
         serving.announce(home, office.server)
         yield Running(office, certificates.ca_file)
 
