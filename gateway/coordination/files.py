@@ -22,7 +22,8 @@ class Reach:
         self._project = project
         self._anywhere = caller.unlimited and not caller.remote
         self._roots = [Path(project.human_key)] if project and project.confirmed else []
-        if not caller.remote:
+        # A desktop client may start us in a folder that is nobody's work.
+        if not caller.remote and not Path.home().is_relative_to(Path.cwd()):
             self._roots.append(Path.cwd())
 
     def check(self, given: str) -> str:

@@ -11,7 +11,7 @@ import re
 from bisect import bisect_left
 from functools import lru_cache
 
-from gateway.lean import TYPE_CHECKING
+from gateway.lean import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     T = TypeVar("T")
     # The characters that one position may hold, as ranges with both ends included.
     Characters = tuple[tuple[int, int], ...]
-    # None is a star: any run of characters in a Name, any run of names in a Glob.
-    Name = tuple[Characters | None, ...]
-    Glob = tuple[Name | None, ...]
+    # The stretches between stars: of a name's positions around `*`, or of a glob's names around `**`.
+    Runs = list[list[T]]
 
 _WILDCARD = re.compile(r"[*?[\\]")
 _TOKEN = r"(?s)\*+|\\.|\[[!^]?+(?:\[:\w+:\]|\\.|.)(?:\[:\w+:\]|\\.|[^]])*+\]|."
 _CLASS_ITEM = r"(?s)\[:(\w+):\]|\\?(.)(?:-\\?(.))?"
 _LAST = 0x10FFFF
+_REMEMBERED = 16_384
 _ANY = ((1, ord("/") - 1), (ord("/") + 1, _LAST))
 # Each pair of characters is a range.
 _NAMED_CLASSES = {
@@ -63,17 +63,12 @@ def overlap(one: str, other: str, one_is_folder: bool = False, other_is_folder: 
     Any path could be a folder, but `**/*.ts` must not meet `notes.md` on the strength of `notes.md/a.ts`. So what lies
     below a path counts only if it is said to be a folder, or the other pattern spells it out as one.
     """
-    if one == other or any(is_plain(path) and _spells(path, below) for path, below in ((one, other), (other, one))):
+    first, second = _analysed(one, one_is_folder), _analysed(other, other_is_folder)
+    if one == other or (first.plain and _spells(one, other)) or (second.plain and _spells(other, one)):
         return True
-    if not (one_is_folder or other_is_folder):
-        one_end, other_end = _ending(one), _ending(other)
-        if not (one_end.endswith(other_end) or other_end.endswith(one_end)):
-            return False
-    return any(
-        _meet(first, second, _names_meet)
-        for first in _readings(one, one_is_folder)
-        for second in _readings(other, other_is_folder)
-    )
+    if not (first.ending.endswith(second.ending) or second.ending.endswith(first.ending)):
+        return False
+    return any(_meet(glob, rival, _names_meet) for glob in first.readings for rival in second.readings)
 
 
 class Paths:
@@ -94,7 +89,7 @@ class Paths:
             return []
         if start == pattern:
             return [path for path in near if _spells(pattern, path)]
-        matches = re.compile(_regex(_parsed(pattern))).fullmatch
+        matches = re.compile(_regex(_glob(pattern))).fullmatch
         return [path for path in near if matches(path + "/") or _spells(pattern, path)]
 
 
@@ -102,29 +97,36 @@ def _spells(path: str, other: str) -> bool:
     return other.startswith(path) and other[len(path) : len(path) + 1] in ("", "/")
 
 
-def _ending(pattern: str) -> str:
-    """What the last name of every path that the pattern matches ends with."""
-    return pattern[max(map(pattern.rfind, "*?]\\/")) + 1 :]
+class _Pattern(NamedTuple):
+    plain: bool
+    ending: str  # what every path that it matches ends with
+    readings: list[Runs[str]]
 
 
-@lru_cache(4096)
-def _readings(pattern: str, is_folder: bool) -> tuple[Glob, ...]:
-    globs = [_parsed(pattern)]
-    if "[" in pattern:  # Web frameworks name files so, and then globs are written below such folders.
-        globs.append(_parsed(pattern.replace("[", "\\[")))
-    return (*globs, *((*glob, None, (None,)) for glob in globs if is_folder))
+@lru_cache(_REMEMBERED)
+def _analysed(pattern: str, is_folder: bool) -> _Pattern:
+    # Web frameworks put brackets in names, and then globs are written below such folders.
+    readings = list(dict.fromkeys((pattern, pattern.replace("[", "\\["))))
+    readings += [f"{reading}/**" for reading in readings if is_folder]
+    ending = "" if is_folder else pattern[max(map(pattern.rfind, "*?]\\/")) + 1 :]
+    return _Pattern(is_plain(pattern), ending, list(map(_glob, readings)))
 
 
-def _parsed(pattern: str) -> Glob:
-    spelled: list[list[str]] = [[]]
+def _glob(pattern: str) -> Runs[str]:
+    names = [""]
     for token in re.findall(_TOKEN, pattern):
         if token in ("/", "\\/"):
-            spelled.append([])
+            names.append("")
         else:
-            spelled[-1].append(token)
-    glob = [None if len(name) == 1 and name[0].startswith("**") else tuple(map(_position, name)) for name in spelled]
+            names[-1] += token
+    found = [None if name.startswith("**") and not name.strip("*") else name for name in names]
     # A last `**` means everything inside, so at least one name.
-    return (*glob, (None,)) if glob[-1] is None else tuple(glob)
+    return _runs([*found, "*"] if found[-1] is None else found)
+
+
+@lru_cache(_REMEMBERED)
+def _name(name: str) -> Runs[Characters]:
+    return _runs(list(map(_position, re.findall(_TOKEN, name))))
 
 
 def _position(token: str) -> Characters | None:
@@ -152,18 +154,18 @@ def _common(one: Characters, other: Characters) -> Characters:
     return tuple((max(a, c), min(b, d)) for a, b in one for c, d in other if max(a, c) <= min(b, d))
 
 
-def _names_meet(one: Name, other: Name) -> bool:
-    return () not in one and () not in other and _meet(one, other, lambda a, b: a == b or bool(_common(a, b)))
+def _names_meet(one: str, other: str) -> bool:
+    if one == other or one == "*" or other == "*":
+        return True
+    if not _WILDCARD.search(one + other):
+        return False
+    return _meet(_name(one), _name(other), lambda a, b: bool(a if a == b else _common(a, b)))
 
 
-def _meet(one: Sequence[T | None], other: Sequence[T | None], alike: Callable[[T, T], bool]) -> bool:
-    """Whether some sequence fits both patterns, in which None stands for any run of items."""
-
-    def fits(run: Sequence[T], items: Sequence[T]) -> bool:
-        return all(map(alike, run, items))
-
-    fewer, more = sorted((_runs(one), _runs(other)), key=len)
-    if not (fits(fewer[0], more[0]) and fits(fewer[-1][::-1], more[-1][::-1])):
+def _meet(one: Runs[T], other: Runs[T], alike: Callable[[T, T], bool]) -> bool:
+    """Whether some sequence fits both patterns."""
+    fewer, more = (one, other) if len(one) <= len(other) else (other, one)
+    if not (all(map(alike, fewer[0], more[0])) and all(map(alike, reversed(fewer[-1]), reversed(more[-1])))):
         return False
     if len(fewer) > 1:  # Each one's star can take the other's middle.
         return True
@@ -172,15 +174,14 @@ def _meet(one: Sequence[T | None], other: Sequence[T | None], alike: Callable[[T
         return len(items) == len(more[0])
     position, end = len(more[0]), len(items) - len(more[-1])
     for run in more[1:-1]:
-        while position + len(run) <= end and not fits(run, items[position : position + len(run)]):
+        while position + len(run) <= end and not all(map(alike, run, items[position : position + len(run)])):
             position += 1
         position += len(run)
     return position <= end
 
 
-def _runs(pattern: Sequence[T | None]) -> list[list[T]]:
-    """The stretches between stars."""
-    runs: list[list[T]] = [[]]
+def _runs(pattern: Sequence[T | None]) -> Runs[T]:
+    runs: Runs[T] = [[]]
     for item in pattern:
         if item is None:
             runs.append([])
@@ -189,19 +190,21 @@ def _runs(pattern: Sequence[T | None]) -> list[list[T]]:
     return runs
 
 
-def _regex(glob: Glob) -> str:
+def _regex(glob: Runs[str]) -> str:
     """Matches a path with a slash added."""
 
     def position(characters: Characters) -> str:
         if characters == _ANY:  # The same as its ranges, which take milliseconds to compile.
             return "[^/]"
+        if len(characters) == 1 and characters[0][0] == characters[0][1]:
+            return re.escape(chr(characters[0][0]))
         spelled = "".join(f"{re.escape(chr(low))}-{re.escape(chr(high))}" for low, high in characters)
         return f"[{spelled}]" if spelled else "(?!)"
 
-    def starred(pattern: Sequence[T | None], item: Callable[[T], str], anything: str) -> str:
+    def starred(runs: Runs[T], item: Callable[[T], str], anything: str) -> str:
         # The earliest fit of a middle run is always good enough, and never going back on it keeps the time low.
-        first, *rest = ["".join(map(item, run)) for run in _runs(pattern)]
+        first, *rest = ["".join(map(item, run)) for run in runs]
         middle = "".join(f"(?>{anything}*?{run})" for run in rest[:-1])
         return first + middle + (f"{anything}*{rest[-1]}" if rest else "")
 
-    return starred(glob, lambda name: f"(?>{starred(name, position, '[^/]')}/)", "(?:[^/]*+/)")
+    return starred(glob, lambda name: f"(?>{starred(_name(name), position, '[^/]')}/)", "(?:[^/]*+/)")

@@ -25,6 +25,9 @@ _EARLIER_STEP, _GUARD_STEP = f"{_CHAIN}/10-earlier-hook", f"{_CHAIN}/90-agent-ma
 
 _RUNNER = f"""#!/bin/sh
 {_MARK} Runs each program in {_CHAIN}, and stops at the first that fails.
+# An earlier hook may call this one in turn, as the pre-commit framework's does with a hook that it replaced.
+[ "$AGENT_MAIL_HOOK_IN" = "$PWD" ] && exit 0
+export AGENT_MAIL_HOOK_IN="$PWD"
 for step in "$(dirname "$0")"/{_CHAIN}/*; do
     if [ -f "$step" ] && [ -x "$step" ]; then "$step" "$@" || exit; fi
 done
@@ -148,7 +151,7 @@ def _unchain(folder: Path) -> None:
 
 
 def _is_ours(hook: Path) -> bool:
-    return not hook.is_symlink() and hook.is_file() and _MARK.encode() in _start(hook)
+    return not hook.is_symlink() and _MARK.encode() in _start(hook)
 
 
 def _same(one: Path, other: Path) -> bool:
@@ -158,6 +161,8 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _start(hook: Path) -> bytes:
+    if not hook.is_file():
+        return b""
     with hook.open("rb") as file:
         return file.read(200)
 

@@ -5,6 +5,8 @@ Invariant: looking for conflicts and granting share a transaction, so of two tha
 
 from __future__ import annotations
 
+from itertools import islice
+
 from gateway import clock
 from gateway.coordination import agents, globs, patterns
 from gateway.errors import Conflict, Invalid, NotFound
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 DEFAULT_SECONDS = 3600
 DEFAULT_EXTENSION = 1800
 _MAX_SECONDS = 30 * 86400
+# `**` meets every reservation there is, and a model has to read the answer.
+_SHOWN_HOLDERS = 50
 
 
 class Grant(NamedTuple):
@@ -31,12 +35,19 @@ class Grant(NamedTuple):
     def public(self) -> dict[str, object]:
         return {
             "granted": shown(self.granted),
-            "conflicts": [{"path": path, "holders": shown(holders)} for path, holders in self.conflicts.items()],
+            "conflicts": [_conflict(path, holders) for path, holders in self.conflicts.items()],
         }
 
 
 def shown(found: Sequence[Reservation]) -> list[dict[str, object]]:
     return [reservation.public() for reservation in found]
+
+
+def _conflict(path: str, holders: list[Reservation]) -> dict[str, object]:
+    conflict: dict[str, object] = {"path": path, "holders": shown(holders[:_SHOWN_HOLDERS])}
+    if len(holders) > _SHOWN_HOLDERS:
+        conflict["more"] = "Still more reservations overlap it. Reserve a narrower path."
+    return conflict
 
 
 def reserve(
@@ -118,13 +129,10 @@ def contested(db: Database, project_id: int) -> set[int]:
 
 
 def _conflicts(db: Database, project_id: int, account_id: int, path: str, folder: bool, exclusive: bool) -> list[int]:
-    return [
-        rival_id
-        for rival_id, rival_path, rival_folder in reservations.rivals(
-            db, project_id, account_id, globs.stem(path), exclusive
-        )
-        if globs.overlap(path, rival_path, folder, rival_folder)
-    ]
+    """The oldest ones, up to one more than is shown."""
+    rivals = sorted(reservations.rivals(db, project_id, account_id, globs.stem(path), exclusive))
+    found = (rival for rival, other, other_folder in rivals if globs.overlap(path, other, folder, other_folder))
+    return list(islice(found, _SHOWN_HOLDERS + 1))
 
 
 def _held(db: Database, project: Project, account: Account, paths: Sequence[str] | None) -> list[Reservation]:

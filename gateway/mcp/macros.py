@@ -91,7 +91,7 @@ def macro_file_reservation_cycle(
     reason: Reason = None,
     auto_release: bool = False,
 ) -> Json:
-    """Reserve paths and, with auto_release, release them at once: a way to ask whether they are free."""
+    """Reserve paths and, with auto_release, release them again at once, also any that you held before."""
     project, account = working(db, caller, project_key, agent_name)
     grant = reservations.reserve(db, project, account, paths, ttl_seconds, exclusive, reason or "")
     released = stored_reservations.end(db, grant.granted, account.name) if auto_release else []

@@ -64,7 +64,8 @@ async def send_message(
         addresses = partial(_addresses, db, here.caller, project)
         meta = _meta(importance, ack_required)
         if wake is not None:
-            meta["wake"] = "all" if wake == ["all"] else [names.local_name(one) for one in addresses(wake)]
+            named = (callers.named(db, here.caller, project, one).name for one in wake)
+            meta["wake"] = "all" if wake == ["all"] else list(named)
         out = Outgoing(addresses(to), addresses(cc), addresses(bcc), subject, body_md, meta=meta)
         return project, sender, _in_thread(db, project, sender, out, agents.line("thread_id", thread_id or "", 200))
 

@@ -6,14 +6,17 @@ import random
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, count
 from pathlib import Path
+
+import httpx
 
 from gateway.coordination import agents, guard, projects, reservations
 from gateway.coordination.callers import Caller
 from gateway.post import accounts, compose, deliver, send
 from gateway.store import index, indexer
-from tests.bench.harness import Row, fresh_site
+from tests.bench.harness import Row, fresh_site, median_ms, memory_mb
 from tests.support import programs
 from tests.support.mcp_client import over_http, over_stdio, result_of
 
@@ -30,6 +33,7 @@ def run():
     with fresh_site() as site:
         prepare(site)
         yield from measure(site)
+    yield _archive()
 
 
 def folder_of(site):
@@ -70,8 +74,36 @@ def prepare(site):
 def measure(site):
     yield from asyncio.run(_tools("stdio", over_stdio(site), site))
     key = Path(site.ok("project", "credential", folder_of(site))["credential_file"]).read_text().strip()
-    yield from asyncio.run(_tools("HTTP", over_http(site.start(), key), site))
+    yield from _first_request(site.start(), key)
+    yield from asyncio.run(_tools("HTTP", over_http(site, key), site))
+    site.stop()
     yield _guard(site)
+
+
+def _first_request(site, key):
+    """It loads the SDK, while other requests must go on."""
+    pauses, before = [], memory_mb(site.process.pid)
+    with httpx.Client(base_url=site.url, trust_env=False, timeout=60) as http, ThreadPoolExecutor() as pool:
+        http.get("/healthz")
+        start = time.perf_counter()
+        first = pool.submit(http.get, "/mcp", headers={"Authorization": f"Bearer {key}"})
+        while not first.done():
+            pauses.append(median_ms(lambda: http.get("/healthz"), 1))
+            time.sleep(0.005)
+    yield Row("The first request to /mcp", "ms", (time.perf_counter() - start) * 1000)
+    yield Row("The slowest /healthz meanwhile", "ms", max(pauses))
+    yield Row("The memory that it adds", "MB", memory_mb(site.process.pid) - before)
+
+
+def _archive(count=5000):
+    with fresh_site() as site, site.db() as db:
+        with db.transaction():
+            project = projects.ensure(db, str(folder_of(site)), confirmed=True)
+            agent = accounts.get(db, agents.register(db, Caller(), project, "bench", "none").account)
+            for number in range(count):
+                out = compose.Outgoing([agent.address], subject=str(number), text="word " * 80)
+                send.send(db, compose.submission(db.home, agent, out, deliver.MCP))
+        return Row("The archive catches up", "messages/s", count * 1000 / median_ms(lambda: site.ok("archive"), 1))
 
 
 async def _tools(transport, connection, site):
@@ -101,8 +133,9 @@ async def _tools(transport, connection, site):
         "nothing": ("health_check", dict, ""),
         "send": ("send_message", mail, "2x"),
         "fetch inbox, 20 messages": ("fetch_inbox", me, "2x"),
-        "reserve a folder": ("file_reservation_paths", reserve("src/new{}/**"), "2x"),
-        "reserve a glob that could be anywhere": ("file_reservation_paths", reserve("**/*.x{}"), "2x"),
+        "reserve a file, no conflict": ("file_reservation_paths", reserve("src/lib/new{}.py"), "2x"),
+        "reserve a glob, one conflict": ("file_reservation_paths", reserve("src/m5/**/a{}*.py"), "2x"),
+        "reserve **/*.ext, 200 conflicts": ("file_reservation_paths", reserve("**/*.x{}"), "2x"),
         "search, a common word": ("search_messages", search("{}", 0, 10), "5x"),
         "search, a rare word": ("search_messages", search("{}", 10_000, None), "5x"),
         "search, (a OR b) NOT c": ("search_messages", search("({} OR {}) NOT {}", 0, 1000), "5x"),

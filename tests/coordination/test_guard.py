@@ -169,6 +169,15 @@ def test_a_hook_that_replaced_the_guard_never_overwrites_an_older_one(team, repo
         install(team, repo)
 
 
+def test_an_earlier_hook_may_call_the_guard_in_turn(team, repo):
+    install(team, repo)
+    (repo.folder / ".git/hooks/pre-commit").rename(repo.folder / ".git/hooks/pre-commit.legacy")
+    repo.hook(".git/hooks/pre-commit", '#!/bin/sh\n[ -z "$AGAIN" ] && AGAIN=1 exec "$0.legacy"\n')
+    install(team, repo)
+    assert repo.commit("docs/a.md") is None
+    assert "GreenCastle" in repo.commit("src/a.py")
+
+
 def test_a_hook_folder_that_repositories_share_guards_only_those_that_asked(team, repo, tmp_path):
     other, sibling = (Repository(tmp_path / name).create() for name in ("other", "sibling"))
     for each in (repo, other, sibling):

@@ -22,6 +22,13 @@ def test_an_overlap_conflicts_if_either_side_is_exclusive(team, first, second):
     assert len(reservations.contested(team.db, team.project.id)) == (2 if first or second else 0)
 
 
+def test_a_wide_glob_is_told_of_its_oldest_conflicts_and_that_there_are_more(team):
+    held = team.reserve(team.green, *(f"{number}.py" for number in range(60))).granted
+    (conflict,) = team.reserve(team.blue, "**").public()["conflicts"]
+    assert conflict["holders"] == reservations.shown(held[:50]) and "narrower" in conflict["more"]
+    assert len(reservations.contested(team.db, team.project.id)) == 61
+
+
 def test_reserving_again_changes_the_same_reservation(team):
     (first,) = team.reserve(team.green, "a.py", reason="bd-1").granted
     again = team.reserve(team.green, "./a.py", "*.py", exclusive=False)
