@@ -68,7 +68,7 @@ def _marked_quotation(lines: list[str]) -> tuple[int, int]:
     if not start or not any(line.startswith(">") for line in lines[start:end]):
         return nothing
     # Apple Mail quotes the attribution too, and Gmail wraps a long one.
-    first = next(line for line in lines[start:end] if line.strip("> ") or line is lines[end - 1])
+    first = next((line for line in lines[start:end] if line.strip("> ")), "")
     if _is_attribution(lines[start - 1]):
         wrapped = start > 1 and re.match(r"(?:On|Am|Le|El|Il|Em|Op) .*\d", lines[start - 2][:_MAX_MARK])
         return start - 1 - bool(wrapped and not re.match(r"(?:On|Am|Le|El|Il|Em|Op) ", lines[start - 1])), end

@@ -46,7 +46,11 @@ def run(db: Database) -> None:
     importer, taken = _Importer(db, announce=imports.last_version(db) is not None), imports.taken(db)
     rows = [_Row(*(str(value or "") for value in row)) for row in found]
     rows = [row for row in rows if taken.get((row.id, "")) != _state(row.read_at, row.acked_at)]
-    steps: list[tuple[Any, ...]] = [(importer.message, row) for row in sorted(rows, key=lambda row: _time(row.created))]
+    # Identities first, so that each broadcast finds all of its readers there.
+    identities = {name for row in rows if (row.id, "") not in taken for name in (row.sender, row.recipient)} - {"*"}
+    identities |= {str(row[1]) for row in states if (row[0], row[1]) not in taken}
+    steps: list[tuple[Any, ...]] = [(importer.account, name) for name in sorted(identities)]
+    steps += [(importer.message, row) for row in sorted(rows, key=lambda row: _time(row.created))]
     marks = [[str(value or "") for value in row] for row in states]
     steps += [(importer.mark, *row) for row in marks if taken.get((row[0], row[1])) != _state(*row[2:])]
     for start in range(0, len(steps), _CHUNK):
@@ -74,11 +78,11 @@ class _Importer:
         self._mark(given, agent, agent, read_at, acked_at)
 
     def _add(self, row: _Row) -> None:
-        db, sender, everyone = self._db, self._account(row.sender), row.recipient == "*"
+        db, sender, everyone = self._db, self.account(row.sender), row.recipient == "*"
         if everyone:
             readers = [account for account in accounts.every(db) if broadcast.reaches(db, sender, account)]
         else:
-            readers = [self._account(row.recipient)]
+            readers = [self.account(row.recipient)]
         parent, created = _uuid(row.reply_to) if row.reply_to else None, _time(row.created)
         meta = {"refs": _refs(row.refs), "broadcast": everyone or None, "reply_to": parent}
         out = Outgoing(
@@ -112,14 +116,14 @@ class _Importer:
         imports.note(db, given, key, state)
         if not gained or agent == "*" or not (message := messages.by_uuid(db, _uuid(given))):
             return
-        for entry in entries.of_message(db, message.id, self._account(agent).id):
+        for entry in entries.of_message(db, message.id, self.account(agent).id):
             read, acked = gained & _READ and not entry.read_at, gained & _ACKED and not entry.acked_at
             if entry.role != entries.SENDER and (read or acked):
                 flags, words = entries.SEEN if read else 0, [entries.ACKED] if acked else []
                 entries.change(db, entry.mailbox_id, [entry.uid], entries.ADD, flags, words)
                 imports.backdate(db, *entry[:2], _time(read_at) if read else None, _time(acked_at) if acked else None)
 
-    def _account(self, identity: str) -> Account:
+    def account(self, identity: str) -> Account:
         if identity not in self._accounts:
             name = identity.strip()
             known = accounts.by_name(self._db, names.local_name(name) or "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gateway.lean import NamedTuple
-from gateway.store import accounts, mailboxes, watches
+from gateway.store import accounts, watches
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.entries import COLUMNS, Entry
@@ -13,6 +13,10 @@ from gateway.store.watches import Liveness
 _UNREAD = "entries e INDEXED BY entries_unseen WHERE mailbox_id = ? AND flags & 1 = 0"
 _OWED = "acked_at IS NULL AND role <> 'sender' AND role <> 'filed'"
 _READ_UNACKED = f"entries e INDEXED BY entries_unacked WHERE mailbox_id = ? AND flags & 1 = 1 AND {_OWED}"
+_SETTLED = (
+    "entries e INDEXED BY entries_settled WHERE mailbox_id = ? AND flags & 1 = 0"
+    " AND (acked_at IS NOT NULL OR role = 'sender' OR role = 'filed')"
+)
 
 
 class Standing(NamedTuple):
@@ -40,9 +44,9 @@ def agents(db: Database) -> list[Standing]:
 
 
 def standing(db: Database, account: Account) -> Standing:
-    inbox = mailboxes.standard(db, account.id, mailboxes.INBOX)
-    unread, owed, oldest = db.one(f"SELECT count(*), total({_OWED}), min(received) FROM {_UNREAD}", inbox)
-    unacked = int(owed) + db.value(f"SELECT count(*) FROM {_READ_UNACKED}", inbox)
+    inbox, unread = db.one("SELECT id, unseen FROM mailboxes WHERE account_id = ? AND role = 'INBOX'", account.id)
+    oldest = db.value(f"SELECT received FROM {_UNREAD} ORDER BY uid LIMIT 1", inbox)
+    unacked = unread_unacked(db, inbox) + db.value(f"SELECT count(*) FROM {_READ_UNACKED}", inbox)
     return Standing(account, unread, unacked, oldest, watches.liveness(db, account.id))
 
 
@@ -73,7 +77,9 @@ def read_unacked(db: Database, inbox: int) -> list[Entry]:
 
 
 def unread_unacked(db: Database, inbox: int) -> int:
-    count: int = db.value(f"SELECT count(*) FROM {_UNREAD} AND {_OWED}", inbox)
+    count: int = db.value(
+        f"SELECT unseen - (SELECT count(*) FROM {_SETTLED}) FROM mailboxes WHERE id = ?", inbox, inbox
+    )
     return count
 
 

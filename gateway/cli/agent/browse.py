@@ -10,6 +10,7 @@ from gateway.cli.arguments import Args
 from gateway.mail import names
 from gateway.post import acting, reading
 from gateway.store import listing, threads
+from gateway.store.database import Database
 from gateway.store.listing import Filter
 from gateway.store.threads import Thread
 
@@ -32,7 +33,7 @@ def conversations(args: Args) -> dict[str, object]:
             found, cursor = threads.page(db, Filter([agent.id], labels=args["label"]), args["limit"], args["cursor"])
         return {
             "agent": names.identity(agent.name),
-            "threads": [*map(_row, found)],
+            "threads": [_row(db, one) for one in found],
             "count": len(found),
             "cursor": cursor,
         }
@@ -50,10 +51,12 @@ def search(args: Args) -> dict[str, object]:
         return {"agent": names.identity(agent.name), "messages": rows, "count": len(rows)}
 
 
-def _row(thread: Thread) -> dict[str, object]:
+def _row(db: Database, thread: Thread) -> dict[str, object]:
     warning = reading.warning(thread.last.message._replace(trust=thread.trust, sender=None))
-    # Where a stranger has written, a local address may be only their claim, so it is not shown as an identity.
-    people = [address if warning else shown.person(address) for address in (*thread.senders, *thread.recipients)]
+    people = [shown.person(address) for address in (*thread.senders, *thread.recipients)]
+    if warning:  # An address in its headers may be only a stranger's claim.
+        found = listing.every(db, Filter([thread.last.account_id], thread_id=thread.id))
+        people = [name for item in found for name in (reading.sender_of(item.message), shown.head(item)["recipient"])]
     return {
         "id": thread.id,
         "subject": thread.subject,

@@ -4,6 +4,10 @@ CREATE INDEX entries_by_arrival ON entries (mailbox_id, message);
 CREATE INDEX entries_unacked ON entries (mailbox_id, uid)
     WHERE flags & 1 = 1 AND acked_at IS NULL AND role <> 'sender' AND role <> 'filed';
 
+-- The few unread that owe none, so that the backlog is counted without reading the many.
+CREATE INDEX entries_settled ON entries (mailbox_id, uid)
+    WHERE flags & 1 = 0 AND (acked_at IS NOT NULL OR role = 'sender' OR role = 'filed');
+
 -- Broadcasts that identities created later will get too.
 CREATE TABLE broadcasts (
     message INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE
