@@ -14,6 +14,7 @@ from gateway.settings import Nats
 
 try:
     import nats
+    from nats.aio.client import Client
     from nats.js import api
     from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
 except ImportError:
@@ -27,7 +28,7 @@ _EVENT_DAYS = 30
 
 
 class Bus:
-    def __init__(self, client: nats.NATS, prefix: str) -> None:
+    def __init__(self, client: Client, prefix: str) -> None:
         self.jetstream = client.jetstream(timeout=TIMEOUT_SECONDS)
         self._prefix = prefix
         self.events_stream, self.wakes_stream = (
@@ -110,7 +111,7 @@ async def stay_connected(settings: Nats, *work: Callable[[Bus], Awaitable[None]]
 
 
 async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -> None:
-    client, closed, faults = nats.NATS(), asyncio.Event(), list[Exception]()
+    client, closed, faults = Client(), asyncio.Event(), list[Exception]()
 
     async def on_error(error: Exception) -> None:
         faults[:] = [error]

@@ -61,7 +61,8 @@ async def _last_published(link: Bus, store_id: str, newest: int) -> int | None:
 
 async def _publish(link: Bus, store_id: str, found: list[Event]) -> None:
     """All at once. Each names the one before it, so that if one is refused, none after it gets in first."""
-    receipts, after = [], {}
+    receipts = []
+    after: dict[str, str] = {}
     try:
         async with asyncio.timeout(bus.TIMEOUT_SECONDS):
             for event in found:

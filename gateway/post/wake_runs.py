@@ -56,7 +56,8 @@ def startable(db: Database, *, pooled: bool, account_id: int | None = None) -> t
     Pooled ones are not cut to the free places, as each is claimed by itself: a pool that is down must starve no other.
     """
     free = db.home.settings.wake.workers - wake_log.running_count(db)
-    found, waiting = [], False
+    found: list[Wake] = []
+    waiting = False
     for wake in wakes.ready(db, clock.now(), pooled=pooled, account_id=account_id) if free > 0 else ():
         if watches.is_armed(db, wake.account_id) and wakes.has_unread_mail(db, wake):
             waiting = True
