@@ -37,9 +37,10 @@ def mailbox(address: str) -> str:
 
 def tag(linked: str, address: str) -> str | None:
     """The name in a plus address of the linked account: "" if it has none, and None for anyone else's address."""
-    if mailbox(address) != canonical(linked):
-        return None
-    return address.lower().rpartition("@")[0].partition("+")[2].partition("+")[0]
+    local, _, domain = address.lower().rpartition("@")
+    user, _, tags = local.partition("+")
+    untagged = f"{user}@{domain}"
+    return tags.partition("+")[0] if untagged == linked or canonical(untagged) == canonical(linked) else None
 
 
 def may_be_tagged(linked: str, header: bytes) -> bool:

@@ -18,6 +18,9 @@ from gateway.store.messages import Message
 from gateway.store.outbox import Item
 from gateway.store.relays import Relay
 
+# The keyword on mail that the provider checked, and found nothing to vouch for.
+UNAUTHENTICATED = "unauthenticated"
+
 # A later field's role wins.
 _TAGGED = ((b"delivered-to", entries.BCC), (b"x-original-to", entries.BCC), (b"cc", entries.CC), (b"to", entries.TO))
 _MAX_ANSWERED = 10
@@ -51,6 +54,7 @@ def tags(relay: Relay, fields: Headers) -> dict[str, str]:
     return {
         tag: role
         for field, role in _TAGGED
+        if field in fields
         for _, address in addresslist.addresses(fields, field)
         if "+" in address and (tag := plus.tag(relay.address, address))
     }
@@ -99,8 +103,9 @@ def take(db: Database, relay: Relay, arrival: Arrival, is_spam: bool) -> bool:
     targets = {one: role for one, role in targets.items() if not quarantine.if_blocked(db, message, one, role)}
     if not is_spam:
         targets = throttle.admitted(db, message, targets, arrival.arrived, arrival.verified)
+    keywords = [UNAUTHENTICATED] if arrival.forged else []
     for account, role in targets.items():
-        deliver.deliver(db, message, account, role, mailboxes.JUNK if is_spam else mailboxes.INBOX)
+        deliver.deliver(db, message, account, role, mailboxes.JUNK if is_spam else mailboxes.INBOX, keywords)
         if not (is_spam or arrival.forged or message.automatic):
             contact_book.note_correspondent(db, account.id, message.from_address)
     return True
@@ -151,6 +156,8 @@ def _record(db: Database, relay: Relay, arrival: Arrival, targets: dict[Account,
 
 
 def _item(db: Database, values: list[bytes]) -> Item | None:
+    if not values:
+        return None
     ids = [header_id for value in values for header_id in headers.message_ids(value)][:_MAX_ANSWERED]
     return next((item for header_id in ids if (item := outbox.by_header_id(db, header_id))), None)
 

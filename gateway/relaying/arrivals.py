@@ -1,7 +1,7 @@
 """Works out all that can be known of a fetched message before the write lock is taken."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gateway.errors import TooLarge
 from gateway.home import Home
@@ -10,6 +10,8 @@ from gateway.mail.headers import Headers
 from gateway.post import inbound, letters
 from gateway.post.inbound import Arrival, Route
 from gateway.post.letters import Letter
+from gateway.store import outbox
+from gateway.store.database import Database
 from gateway.store.relays import Relay
 from relay import office, verdicts
 from relay.providers import PROVIDERS
@@ -18,6 +20,20 @@ from relay.verdicts import Verdict
 _AUTHORED = (b"message-id", b"from", b"date", b"subject", b"to", b"cc", b"in-reply-to", b"content-type")
 _HEADER_ALONE = 1 << 16
 _MAX_TWINS = 3
+
+
+def candidates(db: Database, relay: Relay, blocks: Sequence[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """Those that are worth routing. Most of a mailbox is the owner's, and is turned away here without being parsed."""
+    found, answers = [], []
+    for uid, block in blocks:
+        lowered = block.lower()
+        if plus.may_be_tagged(relay.address, lowered) or b"multipart/report" in lowered:
+            found.append((uid, block))
+        elif (start := lowered.find(b"in-reply-to")) >= 0:
+            answers.append((uid, block, block[start:]))
+    if ours := outbox.known_header_ids(db, headers.message_ids(b"".join(rest for _, _, rest in answers))):
+        found += [(uid, block) for uid, block, rest in answers if not ours.isdisjoint(headers.message_ids(rest))]
+    return found
 
 
 def prepare(home: Home, relay: Relay, fetched: office.Letter) -> Arrival:
@@ -42,7 +58,7 @@ def undeliverable(fetched: office.Letter, problem: str) -> Arrival:
     fields = Headers(block)
     letter = Letter("", block, len(block), fields, addresslist.addresses(fields, b"from"), [], [], "")
     digest = _hash(b"problem", *(fields.get(name) or b"" for name in _AUTHORED))
-    return Arrival(letter, Route({}), fetched.arrived, [digest], forged=True, problem=problem)
+    return Arrival(letter, Route({}), fetched.arrived, [digest], problem=problem)
 
 
 def needs_proof(relay: Relay, raw: bytes) -> bool:

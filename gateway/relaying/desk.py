@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 
 from gateway import clock
 from gateway.errors import GatewayError, Unavailable
-from gateway.mail import headers, plus, reports
+from gateway.mail import reports
 from gateway.mail.headers import Headers
 from gateway.post import inbound, letters, progress
 from gateway.post import relays as linked
 from gateway.post.inbound import Arrival
 from gateway.post.office import Office
 from gateway.relaying import arrivals, parcels, stored
+from gateway.relaying.courtesy import Courtesy
 from gateway.store import messages, outbox, relays
 from gateway.store.database import Database
 from gateway.store.relays import Relay
@@ -23,8 +24,8 @@ from relay.office import Cursor, Interest, Letter, Outcome, Parcel, Role, Side, 
 
 log = logging.getLogger(__name__)
 
-# Letters in one write. Local mail waits for the same writer, so this bounds what a flood can cost it.
-_CHUNK = 20
+# Letters in one write, and while local mail is moving, as that waits for the same writer.
+_CHUNK, _SMALL_CHUNK = 25, 5
 # Headers sorted between two turns of the event loop.
 _SLICE = 100
 
@@ -33,6 +34,7 @@ class Desk:
     def __init__(self, office: Office, relay: Relay) -> None:
         self._home, self._store, self._relay = office.home, office.store, relay
         self.max_size = office.home.settings.limits.message_bytes
+        self._courtesy = Courtesy()
         self._reported: dict[Side, tuple[str, str]] = {}
 
     async def save_secret(self, secret: Secret) -> None:
@@ -60,27 +62,17 @@ class Desk:
         return stored.cursor_of(position) if position else None
 
     async def sort(self, headers: Mapping[int, bytes]) -> dict[int, Interest]:
-        interests = {}
-        for number, (uid, block) in enumerate(headers.items(), 1):
-            if self._may_be_an_agents(block):
+        db, interests, blocks = self._store.db, {}, list(headers.items())
+        for start in range(0, len(blocks), _SLICE):
+            if start:
+                await self._courtesy.give_way(self._store.db)
+            for uid, block in arrivals.candidates(db, self._relay, blocks[start : start + _SLICE]):
                 fields = Headers(block)
-                if reports.is_structured(fields) and outbox.exists(self._store.db):
+                if reports.is_structured(fields) and outbox.exists(db):
                     interests[uid] = Interest.REPORT
-                if inbound.route(self._store.db, self._relay, fields).targets:
+                if inbound.route(db, self._relay, fields).targets:
                     interests[uid] = Interest.TAKE | Interest.REPORT if uid in interests else Interest.TAKE
-            if not number % _SLICE:
-                await asyncio.sleep(0)
         return interests
-
-    def _may_be_an_agents(self, block: bytes) -> bool:
-        """Most of a mailbox is the owner's: this turns it away without parsing it."""
-        lowered = block.lower()
-        if plus.may_be_tagged(self._relay.address, lowered) or b"multipart/report" in lowered:
-            return True
-        start = lowered.find(b"in-reply-to")
-        return start >= 0 and any(
-            outbox.by_header_id(self._store.db, one) for one in headers.message_ids(block[start:])
-        )
 
     async def is_ours(self, enclosed: bytes) -> bool:
         return inbound.own_item(self._store.db, Headers(enclosed)) is not None
@@ -92,9 +84,13 @@ class Desk:
         return arrivals.twins(self._relay, raw, sent)
 
     async def accept(self, role: Role, letters: Sequence[Letter], cursor: Cursor) -> None:
-        starts = range(0, len(letters) or 1, _CHUNK)
-        for start in starts:
-            chunk, last = letters[start : start + _CHUNK], cursor if start == starts[-1] else None
+        rest, last = letters, None
+        while last is None:
+            if len(letters) > _SMALL_CHUNK:
+                await self._courtesy.give_way(self._store.db)
+            size = _SMALL_CHUNK if self._courtesy.is_due else _CHUNK
+            chunk, rest = rest[:size], rest[size:]
+            last = None if rest else cursor
             try:
                 await self._keep(role, [await self._prepared(letter) for letter in chunk], last)
             except Unavailable:
@@ -128,6 +124,7 @@ class Desk:
         def keep(db: Database) -> list[Arrival]:
             if not relays.by_id(db, self._relay.id):
                 return prepared
+            self._courtesy.look(db)
             unwanted = [one for one in prepared if not inbound.take(db, self._relay, one, role == "junk")]
             if len(unwanted) < len(prepared):
                 relays.note_received(db, self._relay.id)

@@ -76,6 +76,11 @@ def by_header_id(db: Database, header_id: str) -> Item | None:
     return _first(db, "id = (SELECT item FROM outbox_ids WHERE header_id = ?)", header_id)
 
 
+def known_header_ids(db: Database, candidates: Iterable[str]) -> set[str]:
+    sql = "SELECT header_id FROM outbox_ids WHERE header_id IN (SELECT value FROM json_each(?))"
+    return {header_id for (header_id,) in db.execute(sql, (json.dumps(list(candidates)),))}
+
+
 def next_due(db: Database, relay_id: int) -> Item | None:
     """Whether or not its time has come."""
     return _first(db, "state = ? AND relay = ? ORDER BY due, id LIMIT 1", QUEUED, relay_id)

@@ -133,3 +133,8 @@ def of_thread(db: Database, thread_id: str, parent: str | None) -> Relay | None:
         parent,
     )
     return by_id(db, relay_id)
+
+
+def newest_message(db: Database) -> tuple[str, int]:
+    """The door that it came through, and when."""
+    return db.one("SELECT door, created FROM messages ORDER BY id DESC LIMIT 1") or ("", 0)

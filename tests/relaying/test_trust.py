@@ -27,6 +27,8 @@ def test_only_a_contact_whom_the_provider_verified(rig, named):
     provider.receive(b"From: x@example.org\r\n" + letter(FRIEND, to, "two fields"), to, signed_by="example.org")
     provider.file("inbox", letter(FRIEND, to, "no verdict"))
     trust = rig.trust()
+    flagged = rig.read(lambda db: db.value("SELECT count(*) FROM entries WHERE keywords = 'unauthenticated'"))
+    assert flagged == 6  # The four forgeries, and the two with two authors.
     assert trust.pop("real") == "contact" and len(trust) == 9 and set(trust.values()) == {"stranger"}
 
 
