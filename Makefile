@@ -2,13 +2,15 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# What the command line is compared with. It has an environment of its own, as both install `agent-mail`.
+PEER := $(VENV)/agent-mail-cli/bin/agent-mail
 
 .PHONY: run test lint bench pins
 
 run: $(READY)
 	@$(BIN)/agent-mail serve $(ARGS)
 
-test: $(READY)
+test: $(READY) $(PEER)
 	$(BIN)/pytest $(ARGS)
 
 lint: $(READY)
@@ -17,7 +19,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: $(READY) $(PEER)
 	$(BIN)/python -m tests.bench $(ARGS)
 
 # After changing dependencies in pyproject.toml. Needs uv.
@@ -26,6 +28,10 @@ pins:
 		pyproject.toml -o requirements.txt
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
 		-c requirements.txt pyproject.toml -o requirements-dev.txt
+
+$(PEER): | $(READY)
+	@$(PYTHON) -m venv $(VENV)/agent-mail-cli
+	@$(VENV)/agent-mail-cli/bin/pip install --quiet agent-mail-cli==0.5.1 >&2
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'

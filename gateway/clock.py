@@ -1,6 +1,7 @@
 """Times are whole microseconds since the epoch in the store, and UTC wherever they are shown."""
 
 import time
+from functools import lru_cache
 
 
 def now() -> int:
@@ -19,5 +20,10 @@ def iso(moment: int) -> str:
 
 def header_date(moment: int) -> str:
     """RFC 5322 §3.3. asctime, unlike strftime, names days and months in English in any locale."""
-    weekday, month, day, clock, year = time.asctime(time.gmtime(moment // 1_000_000)).split()
+    return _header_date(moment // 1_000_000)
+
+
+@lru_cache(1)
+def _header_date(seconds: int) -> str:
+    weekday, month, day, clock, year = time.asctime(time.gmtime(seconds)).split()
     return f"{weekday}, {day:0>2} {month} {year} {clock} +0000"

@@ -1,6 +1,7 @@
 """The forms of an account's name: `research:lead`, `research.lead` and `research.lead+tag@localhost` are one."""
 
 import re
+from functools import lru_cache
 
 from gateway.errors import Invalid
 
@@ -22,10 +23,17 @@ def local_name(text: str) -> str | None:
 
     The name may be malformed, and so belong to no account.
     """
+    return _remembered_name(text) if len(text) < 200 else _local_name(text)
+
+
+def _local_name(text: str) -> str | None:
     local, at, domain = text.strip().lower().rpartition("@")
     if at and domain.rstrip(".") != DOMAIN:
         return None
     return (local if at else domain).strip('"').partition("+")[0].replace(":", ".")
+
+
+_remembered_name = lru_cache(1024)(_local_name)
 
 
 def checked_name(text: str) -> str:

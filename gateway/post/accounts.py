@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gateway.errors import Conflict, NotFound, Refused
+from gateway.errors import Conflict, Invalid, NotFound, Refused
 from gateway.home import remove_file
 from gateway.mail import names
 from gateway.store import accounts, credentials
@@ -12,11 +12,16 @@ from gateway.store.database import Database
 _RESERVED = ("postmaster", names.DAEMON)
 
 
-def add(db: Database, name: str, origin: str, kind: str = accounts.AGENT, display_name: str = "") -> Account:
-    """A new account, with its folders and no credential."""
+def checked_new_name(name: str) -> str:
     name = names.checked_name(name)
     if name in _RESERVED or names.is_overseer(name.rpartition(".")[2]):
-        raise Conflict(f"The gateway uses the name {name} itself. Choose another.")
+        raise Invalid(f"The gateway uses the name {name} itself. Choose another.")
+    return name
+
+
+def add(db: Database, name: str, origin: str, kind: str = accounts.AGENT, display_name: str = "") -> Account:
+    """A new account, with its folders and no credential."""
+    name = checked_new_name(name)
     if accounts.by_name(db, name):
         raise Conflict(
             f"{names.address(name)} exists already. For a new credential: agent-mail account password {name}"

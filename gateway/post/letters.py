@@ -110,6 +110,7 @@ def _letter(
     home: Home, uuid: str, raw: bytes, header_size: int, fields: Headers, encloses: Sequence[str] = ()
 ) -> Letter:
     messages.spool(home, uuid, raw)
-    to, cc = ([found.address for found in addresslist.addresses(fields, name)] for name in (b"to", b"cc"))
+    to = [found.address for found in addresslist.addresses(fields, b"to")]
+    cc = [found.address for found in addresslist.addresses(fields, b"cc")] if b"cc" in fields else []
     header_id = next(iter(headers.message_ids(fields.get(b"message-id"))), "")
     return Letter(uuid, raw, header_size, fields, addresslist.addresses(fields, b"from"), to, cc, header_id, encloses)

@@ -1,12 +1,18 @@
 """The rules of `--trust-loopback`, for test suites: a sender on true loopback is who it says it is."""
 
-from gateway.errors import Conflict, Invalid, NotFound, SignInNeeded
+from __future__ import annotations
+
+from gateway.errors import Conflict, SignInNeeded
+from gateway.lean import TYPE_CHECKING
 from gateway.mail import names
-from gateway.post import accounts, credentials
+from gateway.post import accounts, credentials, routing
 from gateway.store import accounts as stored
 from gateway.store import relays, serving, wake_rules
-from gateway.store.accounts import Account
 from gateway.store.database import Database
+
+if TYPE_CHECKING:
+    from gateway.post.send import Submission
+    from gateway.store.live import LiveStore
 
 
 def check_home(db: Database) -> None:
@@ -33,13 +39,27 @@ def claimed_name(address: str) -> str | None:
     return name
 
 
-def ensure_account(db: Database, name: str) -> Account:
-    """It gets a credential, so that the test can read its mail over IMAP."""
-    if account := accounts.find(db, name):
-        return account
-    try:
-        account = accounts.add(db, name, stored.TEST)
-    except (Invalid, Conflict) as error:
-        raise NotFound(str(error)) from None
-    credentials.generate_password(db, account)
-    return account
+def would_create(db: Database, address: str) -> bool:
+    """Whether this is a local address that has no account yet. Refuses one that could not have any."""
+    name = routing.name_for(db, address)
+    if name is None or stored.by_name(db, name):
+        return False
+    accounts.checked_new_name(name)
+    return True
+
+
+async def believed(store: LiveStore, submission: Submission, reverse_path: str) -> Submission:
+    """The submission as from whom it says, once every local account that it names exists."""
+    author = submission.letter.authors[0].address if submission.letter.authors else reverse_path
+    name = None if submission.sender else claimed_name(author)
+    for address in (*submission.recipients, *([name] if name else [])):
+        if would_create(store.db, address):
+            await store.write(_create, address)
+    if submission.sender:
+        return submission
+    return submission._replace(sender=stored.by_name(store.db, name) if name else None, vouched=True)
+
+
+def _create(db: Database, address: str) -> None:
+    """With a credential, so that the test can read its mail over IMAP."""
+    credentials.ensure_password(db, accounts.ensure(db, names.local_name(address) or "", stored.TEST))

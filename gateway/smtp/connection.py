@@ -19,6 +19,7 @@ from gateway.smtp.data import DataReader
 from gateway.smtp.transaction import Transaction
 from gateway.store.credentials import Credential
 
+_ENVELOPE_LINE = re.compile(rb"(?:(MAIL)|RCPT) ([!-~][ -~]{0,500})\r\n", re.IGNORECASE)
 _BDAT = re.compile(r"(\d{1,18})( +LAST)?", re.IGNORECASE | re.ASCII)
 _HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "PRI")
 _BLOCK = 1 << 20
@@ -72,7 +73,7 @@ class Connection(smtp.SMTP):
         self._peer = Peer("", False, False)
         self._credential: Credential | None = None
         self._last_active = self.loop.time()
-        self._storing = self._stopping = False
+        self._at_prompt = self._storing = self._stopping = False
 
     def __dir__(self) -> list[str]:
         """aiosmtpd looks through all attributes on each connection, which took longer than a whole message."""
@@ -147,11 +148,16 @@ class Connection(smtp.SMTP):
         if self._paused:  # type: ignore[attr-defined]
             await self._writer.drain()
 
+    async def _push_last(self, reply: bytes) -> None:
+        """A command's last act: the command loop now waits, unless more input has come already."""
+        await self.push(reply)
+        self._at_prompt = not self._reader._buffer  # type: ignore[attr-defined]
+
     async def handle_exception(self, error: Exception) -> str:
         if isinstance(error, asyncio.IncompleteReadError | OSError | smtp.TLSSetupException):
             self._writer.close()
             return "421 4.4.2 Closing"
-        return str(error) if isinstance(error, paths.BadArgument) else replies.for_error(error)
+        return replies.for_error(error)
 
     async def _refuse_http(self, _: str | None) -> None:
         """A web page can post a body full of SMTP commands to a loopback port."""
@@ -203,33 +209,49 @@ class Connection(smtp.SMTP):
     def _create_envelope(self) -> Envelope:
         return Envelope()
 
+    def data_received(self, data: bytes) -> None:
+        """A lone MAIL or RCPT is answered here. Waking the command loop for it costs more than the answer does."""
+        if self._at_prompt and not self._paused and (line := _ENVELOPE_LINE.fullmatch(data)):  # type: ignore[attr-defined]
+            self._writer.write(self._envelope_reply(line[1] is not None, line[2].decode()) + b"\r\n")
+        else:
+            self._at_prompt = False
+            super().data_received(data)
+
     # These two replace aiosmtpd's, whose address parser is slow, raises on some input, and refuses AUTH=.
 
     @smtp.syntax("MAIL FROM:<address> [SIZE=bytes] [BODY=8BITMIME] [SMTPUTF8]")
     async def smtp_MAIL(self, arg: str | None) -> None:
-        envelope = self.envelope
-        if not self.session.host_name:
-            await self.push("503 5.5.1 Send EHLO first")
-        elif envelope.transaction:
-            await self.push("503 5.5.1 A message is under way: finish it, or send RSET")
-        else:
-            address, size, envelope.smtp_utf8 = paths.mail(arg)
-            if size > self._office.home.settings.limits.message_bytes:
-                raise letters.too_large(self._office.home)
-            envelope.transaction = Transaction(self._office, self._peer, self._credential, address)
-            await self.push(b"250 2.1.0 OK")
+        await self._push_last(self._envelope_reply(True, arg))
 
     @smtp.syntax("RCPT TO:<address>")
     async def smtp_RCPT(self, arg: str | None) -> None:
-        if not self.envelope.transaction:
-            await self.push("503 5.5.1 Send MAIL first")
-            return
+        await self._push_last(self._envelope_reply(False, arg))
+
+    def _envelope_reply(self, is_mail: bool, arg: str | None) -> bytes:
         try:
-            await self.envelope.transaction.add_recipient(paths.rcpt(arg))
+            return self._mail(arg) if is_mail else self._rcpt(arg)
+        except Exception as error:
+            return replies.for_error(error).encode()
+
+    def _mail(self, arg: str | None) -> bytes:
+        if not self.session.host_name:
+            return b"503 5.5.1 Send EHLO first"
+        if self.envelope.transaction:
+            return b"503 5.5.1 A message is under way: finish it, or send RSET"
+        address, size, self.envelope.smtp_utf8 = paths.mail(arg)
+        if size > self._office.home.settings.limits.message_bytes:
+            raise letters.too_large(self._office.home)
+        self.envelope.transaction = Transaction(self._office, self._peer, self._credential, address)
+        return b"250 2.1.0 OK"
+
+    def _rcpt(self, arg: str | None) -> bytes:
+        if not self.envelope.transaction:
+            return b"503 5.5.1 Send MAIL first"
+        try:
+            self.envelope.transaction.add_recipient(paths.rcpt(arg))
         except TooLarge as error:  # Temporary, so that the client sends the rest apart (RFC 5321 §4.5.3.1.10).
-            await self.push(replies.reply("452 4.5.3", error))
-        else:
-            await self.push(b"250 2.1.5 OK")
+            return replies.reply("452 4.5.3", error).encode()
+        return b"250 2.1.5 OK"
 
     async def smtp_VRFY(self, arg: str) -> None:
         await self.push("252 2.5.0 Send mail to find out")
@@ -294,7 +316,7 @@ class Connection(smtp.SMTP):
         except Exception as error:
             reply = replies.for_error(error)
         self._storing = False
-        await self.push(reply)
+        await self._push_last(reply.encode())
         if self._stopping:
             self.stop()
 

@@ -1,6 +1,7 @@
 """The arguments of MAIL and RCPT (RFC 5321 §4.1.2). No I/O."""
 
 import re
+from functools import lru_cache
 
 # Brackets may be left out and a space may follow the colon, as many small senders write it. A source route is dropped.
 _ARGUMENT = re.compile(
@@ -16,6 +17,7 @@ class BadArgument(Exception):
     """Its text is the reply."""
 
 
+@lru_cache(256)
 def mail(argument: str | None) -> tuple[str, int, bool]:
     """The sender ("" for a bounce), the declared size or 0, and whether SMTPUTF8 was asked for."""
     address, parameters = _split(argument, "FROM", "MAIL FROM:<address>")
@@ -32,6 +34,7 @@ def mail(argument: str | None) -> tuple[str, int, bool]:
     return address, size, utf8
 
 
+@lru_cache(256)
 def rcpt(argument: str | None) -> str:
     address, parameters = _split(argument, "TO", "RCPT TO:<address>")
     if not address:

@@ -5,6 +5,7 @@ import re
 
 from gateway.errors import GatewayError, Invalid, NotFound, Refused, SignInNeeded, TooLarge, Unavailable
 from gateway.post.send import Sent
+from gateway.smtp.paths import BadArgument
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ def for_sent(sent: Sent) -> str:
 
 def for_error(error: Exception) -> str:
     """Temporary unless known otherwise: a wrong 5xx bounces good mail."""
+    if isinstance(error, BadArgument):
+        return str(error)
     for kind, code in _CODES:
         if isinstance(error, kind):
             return reply(code, error)
