@@ -8,9 +8,10 @@ from gateway.errors import Invalid, Refused
 from gateway.mail import names
 from gateway.post import accounts
 from gateway.store import accounts as stored
-from gateway.store import identities
+from gateway.store import entries, identities
 from gateway.store.accounts import Account
 from gateway.store.database import Database
+from gateway.store.messages import Message
 
 _IDENTITY_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
 # How many letters two names may not share, if one is to be a slip for the other.
@@ -63,6 +64,10 @@ def readable(db: Database) -> list[int]:
     """The ids of the accounts whose mail this process may look at."""
     bound = bound_account(db)
     return [account.id for account in ([bound] if bound else stored.every(db)) if account.kind == stored.AGENT]
+
+
+def may_read(db: Database, message: Message) -> bool:
+    return any(entries.of_message(db, message.id, account_id) for account_id in readable(db))
 
 
 def ensure(db: Database, name: str) -> Account:

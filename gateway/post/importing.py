@@ -23,7 +23,7 @@ from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.messages import Message
 
-_CHUNK = 500
+_CHUNK = 200
 _READ, _ACKED = 1, 2
 
 
@@ -44,8 +44,8 @@ def run(db: Database) -> None:
     version, found, states = imports.read()
     # What is there at first is history. What comes later is new mail, and may wake its reader.
     importer, taken = _Importer(db, announce=imports.last_version(db) is not None), imports.taken(db)
-    rows = [_Row(*(str(value or "") for value in row)) for row in found]
-    rows = [row for row in rows if taken.get((row.id, "")) != _state(row.read_at, row.acked_at)]
+    changed = [row for row in found if taken.get((str(row[0]), "")) != _state(row[-2], row[-1])]
+    rows = [_Row(*(str(value or "") for value in row)) for row in changed]
     # Identities first, so that each broadcast finds all of its readers there.
     identities = {name for row in rows if (row.id, "") not in taken for name in (row.sender, row.recipient)} - {"*"}
     identities |= {str(row[1]) for row in states if (row[0], row[1]) not in taken}
@@ -135,7 +135,7 @@ class _Importer:
         return self._accounts[identity]
 
 
-def _state(read_at: str, acked_at: str) -> int:
+def _state(read_at: str | None, acked_at: str | None) -> int:
     return _READ * bool(read_at) | _ACKED * bool(acked_at)
 
 

@@ -8,10 +8,9 @@ from gateway.errors import NotFound
 from gateway.lean import TYPE_CHECKING, NamedTuple
 from gateway.mail import names
 from gateway.post import trust
-from gateway.store import header_ids, listing, messages
+from gateway.store import header_ids, messages
 from gateway.store.accounts import Account
 from gateway.store.database import Database
-from gateway.store.listing import Item
 from gateway.store.messages import Message
 
 if TYPE_CHECKING:
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from gateway.mail.text import Attachment
+    from gateway.store.listing import Item
 
 # How the composer ends the header of plain ASCII text, which is most mail between agents and needs no MIME scan.
 _PLAIN = b"\r\nMIME-Version: 1.0\r\nContent-Type: text/plain; charset=utf-8\r\n\r\n"
@@ -39,6 +39,8 @@ class Body(NamedTuple):
 
 def find(db: Database, account: Account | None, given: str) -> Item:
     """By UUID or Message-ID. With no account, whoever has it."""
+    from gateway.store import listing  # `send` has no need of it.
+
     message = messages.find(db, given) if given.isprintable() else None
     if message and (found := listing.copies(db, message.id, account.id if account else None)):
         return found[0]

@@ -8,7 +8,7 @@ from gateway.lean import TYPE_CHECKING
 from gateway.mail import names
 from gateway.post import acting, reading
 from gateway.post.send import Sent
-from gateway.store import listing, watches
+from gateway.store import watches
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.messages import Message
@@ -34,6 +34,7 @@ def saved(draft: Draft) -> dict[str, Any]:
 def acknowledge(db: Database, sender: Account, original: Message) -> dict[str, str]:
     """Answering mail is acting on it, but only a recipient can say so."""
     from gateway.post import marks
+    from gateway.store import listing
 
     received = [item for item in listing.copies(db, original.id, sender.id) if marks.is_recipient(item)]
     return {"acked": original.uuid} if marks.acknowledge(db, received, restamp=True) else {}

@@ -12,7 +12,7 @@ from gateway.post import send as sending
 from gateway.post.compose import Outgoing
 from gateway.post.deliver import COMMAND
 from gateway.store import accounts as stored
-from gateway.store import listing, messages
+from gateway.store import messages
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.messages import Message
@@ -125,10 +125,7 @@ def _original(db: Database, command: str, sender: Account, given: str) -> Messag
         return reading.find(db, sender, given).message
     # --reply-to may name mail between other agents, or mail that is gone.
     message = messages.find(db, given)
-    if (
-        message
-        and listing.page(db, listing.Filter(acting.readable(db), also=listing.HIDDEN, messages=[message.id]), 1).items
-    ):
+    if message and acting.may_read(db, message):
         return message
     if not reading.is_uuid(given):
         raise Invalid(f"Invalid message id {given[:100]!r}. Give --reply-to an id that read printed.")

@@ -10,11 +10,12 @@ from gateway.mail import names
 from gateway.post import reading
 from gateway.store import entries
 from gateway.store.database import Database
-from gateway.store.listing import Item
 from gateway.store.messages import Message
 
 if TYPE_CHECKING:
     from typing import Any
+
+    from gateway.store.listing import Item
 
 # A sender chooses how many there are, and each costs the reader context.
 _MOST_LISTED = 50

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 
 from gateway import clock
 from gateway.lean import NamedTuple
@@ -68,7 +68,7 @@ def gather(db: Database, window: float, rows: int) -> Scene:
         count = census.message_count(db)
     traffic = [0] * SLOTS
     scores: Counter[str] = Counter()
-    changes: dict[str, Counter[int]] = {one.account.name: Counter() for one in standings}
+    changes: defaultdict[str, Counter[int]] = defaultdict(Counter)
     flows: dict[tuple[str, str], list[int]] = {}
     weights = [0.5 ** ((SLOTS - 1 - slot) * step / 1e6 / _HALF_LIFE_SECONDS) for slot in range(SLOTS)]
     for sender, level, recipient, slot, delivered, unread, unacked, in_inbox in arrivals:
@@ -76,7 +76,7 @@ def gather(db: Database, window: float, rows: int) -> Scene:
         traffic[slot] += delivered
         for name in (sender, recipient):
             scores[name] += delivered * weights[slot]
-        changes.get(recipient, Counter())[slot] += in_inbox
+        changes[recipient][slot] += in_inbox
         # Strangers choose their addresses, and can have any number of them.
         shown = names.identity(sender) if level in trust.VERIFIED and "@" not in sender else sender
         flow = flows.setdefault(
@@ -84,7 +84,7 @@ def gather(db: Database, window: float, rows: int) -> Scene:
         )
         flow[:] = flow[0] + delivered, flow[1] + unread, flow[2] + unacked
     for name, slot, read in readings:
-        changes.get(name, Counter())[min(slot, SLOTS - 1)] -= read
+        changes[name][min(slot, SLOTS - 1)] -= read
     agents = [_agent(one, now, changes[one.account.name], scores[one.account.name]) for one in standings]
     files = [path for path in (db.home.database, db.home.database + "-wal") if os.path.exists(path)]
     return Scene(
