@@ -4,12 +4,13 @@ A tool is a function of the session, or of a store connection and the caller, wh
 """
 
 import inspect
+import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import BeforeValidator, Field
 
 from gateway.coordination import callers
@@ -53,20 +54,26 @@ def handler(
     function: Callable[..., Any], writes: bool = False, resource: bool = False
 ) -> Callable[..., Awaitable[Any]]:
     """The function as the SDK should see it. A plain one runs on one snapshot of the store, or in one transaction."""
-    is_async = inspect.iscoroutinefunction(function)
+    is_async, signature = inspect.iscoroutinefunction(function), inspect.signature(function)
+    gives_list = signature.return_annotation == list[Json]
 
     async def handle(**arguments: Any) -> Any:
         here = session.current.get()
         try:
             if is_async:
-                return await function(here, **arguments)
-            work = partial(function, caller=here.caller, **arguments)
-            return await (here.write(work) if writes else here.read(work))
+                result = await function(here, **arguments)
+            else:
+                work = partial(function, caller=here.caller, **arguments)
+                result = await (here.write(work) if writes else here.read(work))
         except GatewayError as error:  # The SDK hides the text of any other exception, as it should.
             kind = ResourceNotFoundError if isinstance(error, NotFound) else ResourceError
             raise (kind if resource else ToolError)(str(error)) from None
+        if not gives_list:
+            return result
+        # The SDK would make a block of each item, which both ends then validate one by one.
+        text = TextContent(text=json.dumps(result, ensure_ascii=False, separators=(",", ":")))
+        return CallToolResult(content=[text], structured_content={"result": result})
 
-    signature = inspect.signature(function)
     parameters = [one for one in signature.parameters.values() if one.kind == one.KEYWORD_ONLY]
     handle.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     handle.__annotations__ = {one.name: one.annotation for one in parameters} | {"return": signature.return_annotation}

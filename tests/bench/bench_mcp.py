@@ -1,6 +1,7 @@
 """MCP tools through the SDK's own client, against a tool that does nothing; and the commit guard."""
 
 import asyncio
+import compileall
 import os
 import random
 import statistics
@@ -162,6 +163,7 @@ async def _tools(transport, connection, site):
 def _guard(site, files=1000, rounds=5):
     folder = folder_of(site)
     folder.mkdir(exist_ok=True)
+    compileall.compile_dir(Path(guard.__file__).parents[1], quiet=1)  # As installing does.
     git = [programs.require("git"), "-C", folder, "-c", "user.name=Bench", "-c", "user.email=bench@example.org"]
     subprocess.run([*git, "init", "-q"], check=True)
     with site.db() as db:
