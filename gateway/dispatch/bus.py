@@ -114,14 +114,17 @@ async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -
     client, closed, faults = Client(), asyncio.Event(), list[Exception]()
 
     async def on_error(error: Exception) -> None:
-        faults[:] = [error]
+        # The client reports a refused publish only here, and leaves its receipt waiting.
+        faults.append(error)
+        if client.is_connected:
+            closed.set()
 
     async def on_close() -> None:
         closed.set()
 
     async def until_closed(_: Bus) -> None:
         await closed.wait()
-        raise ConnectionError("the connection was lost")
+        raise faults[0] if faults else ConnectionError("the connection was lost")
 
     tasks: list[asyncio.Future[None]] = []
     try:
@@ -138,6 +141,7 @@ async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -
             tls=_tls(settings),
             user_credentials=settings.credentials_file or None,
         )
+        faults.clear()
         bus = Bus(client, settings.prefix)
         tasks = [asyncio.ensure_future(one(bus)) for one in (until_closed, *work)]
         await asyncio.gather(*tasks)
@@ -154,7 +158,7 @@ async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -
 def _described(error: Exception) -> str:
     if isinstance(error, NoStreamResponseError | ServiceUnavailableError):
         return "JetStream does not answer (start nats-server with --jetstream)"
-    return str(error) or type(error).__name__
+    return str(error) or f"no answer in {TIMEOUT_SECONDS} s"
 
 
 def _urls(settings: Nats) -> list[str]:

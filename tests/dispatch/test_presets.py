@@ -71,9 +71,9 @@ def test_on_another_machine_it_gets_the_same_tools(site, bus, program):
     add(site.add("alice", "bob"), "bob", program, "--pool", "builders")
     site.start(env=bus.env)
     with worker(site, bus, "one"):
-        site.send("alice", "bob@localhost", body="From afar")
+        site.send("alice", "bob@localhost", body="Far away")
         assert outcomes(site, "bob", 1) == ["ok"]
-    assert site.ok("read", "alice")["messages"][0]["body"].strip() == "I read: From afar"
+    assert site.ok("read", "alice")["messages"][0]["body"].strip() == "I read: Far away"
     assert "agent-mail read" not in calls(program)[0]["prompt"]
 
 
