@@ -3,6 +3,7 @@
 import asyncio
 import os
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Sequence
 from typing import BinaryIO
 
@@ -76,38 +77,67 @@ async def send(
 ) -> int:
     """Returns how many of the messages were still there."""
     plan = Plan(items, session.view, session.rev2, up_to_modseq)
-    sent = 0
-    for batch in selection.batches(rendering.batch_size(items)):
-        if not any(map(rendering.reads_mail, items)):
-            sent += await _send_batch(session, await _after_marking(session, plan, batch, marks_seen), batch)
-            continue
-        for piece, heavy in await session.store.read(rendering.weigh, plan, batch):
-            piece_plan = await _after_marking(session, plan, piece, marks_seen)
-            if heavy is None:
-                sent += await _send_batch(session, piece_plan, piece, weighed=True)
-            else:
-                sent += await _send_heavy(session, piece_plan, piece, heavy)
-    return sent
+    sender = _Sender(session)
+    try:
+        for batch in selection.batches(rendering.batch_size(items)):
+            if not any(map(rendering.reads_mail, items)):
+                await sender.add(await _after_marking(session, plan, batch, marks_seen), batch)
+                continue
+            for piece, heavy in await session.store.read(rendering.weigh, plan, batch):
+                piece_plan = await _after_marking(session, plan, piece, marks_seen)
+                if heavy is None:
+                    await sender.add(piece_plan, piece, weighed=True)
+                else:
+                    await sender.finish()
+                    sender.sent += await _send_heavy(session, piece_plan, piece, heavy)
+        await sender.finish()
+    finally:
+        sender.abandon()
+    return sender.sent
 
 
-async def _send_batch(session: Session, plan: Plan, batch: Batch, weighed: bool = False) -> int:
-    result = await _render(session, plan, batch, weighed)
-    if isinstance(result, TooHeavy):
-        return sum([await _send_batch(session, plan, piece, weighed=True) for piece in result.pieces])
-    session.wire.put(result.data)
-    await session.wire.flush_if_much()
-    return result.messages
+class _Sender:
+    """Sends batches in order, while the next is being read. SQLite reads without the interpreter lock."""
+
+    def __init__(self, session: Session) -> None:
+        self.sent = 0
+        self._session = session
+        self._reading: deque[tuple[Plan, asyncio.Task[Rendered | TooHeavy]]] = deque()
+
+    async def add(self, plan: Plan, batch: Batch, weighed: bool = False) -> None:
+        store = self._session.store
+        if not self._reading and len(batch.uids) <= _FEW and all(item in (UID, FLAGS, MODSEQ) for item in plan.items):
+            with store.db.snapshot():
+                result = rendering.render(store.db, plan, batch)
+            await self._send(plan, result)
+            return
+        self._reading.append((plan, asyncio.create_task(store.read(rendering.render, plan, batch, weighed))))
+        await self.finish(leaving=1)
+
+    async def finish(self, leaving: int = 0) -> None:
+        while len(self._reading) > leaving:
+            plan, task = self._reading.popleft()
+            await self._send(plan, await task)
+
+    def abandon(self) -> None:
+        for _, task in self._reading:
+            if not task.cancel():
+                task.exception()
+
+    async def _send(self, plan: Plan, result: Rendered | TooHeavy) -> None:
+        if isinstance(result, TooHeavy):
+            for piece in result.pieces:
+                await self._send(plan, await self._session.store.read(rendering.render, plan, piece, True))
+        else:
+            _put(self._session, result)
+            self.sent += result.messages
+            await self._session.wire.flush_if_much()
 
 
-async def _render(session: Session, plan: Plan, batch: Batch, weighed: bool) -> Rendered | TooHeavy:
-    if len(batch.uids) <= _FEW and all(item in (UID, FLAGS, MODSEQ) for item in plan.items):
-        with session.store.db.snapshot():
-            result = rendering.render(session.store.db, plan, batch)
-    else:
-        result = await session.store.read(rendering.render, plan, batch, weighed)
-    if isinstance(result, Rendered) and plan.view.learn_keywords(result.keywords):
-        session.wire.put(plan.view.flags_responses())
-    return result
+def _put(session: Session, rendered: Rendered) -> None:
+    if session.view.learn_keywords(rendered.keywords):
+        session.wire.put(session.view.flags_responses())
+    session.wire.put(rendered.data)
 
 
 async def _after_marking(session: Session, plan: Plan, batch: Batch, marks_seen: bool) -> Plan:
@@ -136,7 +166,7 @@ async def _send_heavy(session: Session, plan: Plan, batch: Batch, message: int) 
     wire = session.wire
     sections = [item for item in plan.items if item.section and rendering.reads_mail(item)]
     light = [item for item in plan.items if item not in sections]
-    result = await _render(session, plan._replace(items=light), batch, weighed=True)
+    result = await session.store.read(rendering.render, plan._replace(items=light), batch, True)
     assert isinstance(result, Rendered)
     if not result.messages:
         return 0
@@ -144,7 +174,7 @@ async def _send_heavy(session: Session, plan: Plan, batch: Batch, message: int) 
         for item in sections:
             if item.name.startswith("BINARY"):  # It may be refused, which cannot be said in mid-line.
                 await asyncio.to_thread(_check_decodable, file, item, plan.rev2)
-        wire.put(result.data.removesuffix(b")\r\n"))
+        _put(session, result._replace(data=result.data.removesuffix(b")\r\n")))
         with session.in_mid_line():
             for position, item in enumerate(sections):
                 wire.put(b" " * bool(light or position) + item.label() + b" ")

@@ -1,10 +1,13 @@
 """What a FETCH asks for (RFC 3501 §6.4.5, RFC 3516 §4.2, RFC 7162 §3.1.4 and §3.2.6). No I/O."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from gateway.imap.errors import Bad
 from gateway.imap.sections import Section
 from gateway.imap.syntax import Parser
+
+Data = TypeVar("Data", bytes, memoryview)
 
 MAX_ITEMS = 200
 
@@ -26,7 +29,7 @@ class Item:
     def is_whole_message(self) -> bool:
         return self.section == Section() and not self.name.startswith("BINARY")
 
-    def cut(self, value: bytes) -> bytes:
+    def cut(self, value: Data) -> Data:
         return value[self.partial[0] : self.partial[0] + self.partial[1]] if self.partial else value
 
     def label(self) -> bytes:

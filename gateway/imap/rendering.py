@@ -4,6 +4,8 @@ Each item becomes a piece of a line's template and the columns that fill it. One
 """
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from gateway.imap import flags
@@ -124,12 +126,10 @@ class _Renderer:
         self._plan = plan
         self._rows = rows
         self._keywords: list[str] = []
-        self._raws: list[bytes] | None = None
-        self._roots: list[Part] | None = None
         items = plan.items
         needs_message = any(item.section or item.name not in (*_ENTRY_COLUMNS, "UID") for item in items)
         columns = [_ENTRY_COLUMNS[item.name] for item in items if item.name in _ENTRY_COLUMNS]
-        rows.load(*columns, *["message"] * needs_message)
+        rows.load(*columns, *["message"] * needs_message, *["size"] * any(map(reads_mail, items)))
 
         self._summaries: dict[str, list[bytes]] = {}
         has_header = any(item.section and not reads_mail(item) for item in items)
@@ -143,16 +143,24 @@ class _Renderer:
 
     def lines(self, numbers: Sequence[int]) -> Rendered:
         self._complete_summaries()
-        templates, columns = [], [numbers]
-        for item in self._plan.items:
-            template, more = self._section(item, item.section) if item.section else self._plain(item.name)
-            templates.append(item.label().replace(b"%", b"%%") + b" " + template)
+        template, columns = b"* %d FETCH (", [numbers]
+        # A line is made of stretches: what a template gives, and between those the mail, which is copied only once.
+        stretches: Columns = []
+        for position, item in enumerate(self._plan.items):
+            piece, more = self._section(item, item.section) if item.section else self._plain(item.name)
+            template += b" " * bool(position) + item.label().replace(b"%", b"%%") + b" " + piece
             columns += more
-        values: list[Any] = [None] * (len(numbers) * len(columns))
-        for offset, column in enumerate(columns):
-            values[offset :: len(columns)] = column
-        line = b"* %d FETCH (" + b" ".join(templates) + b")\r\n"
-        return Rendered(line * len(numbers) % tuple(values), len(numbers), self._keywords)
+            if item.is_whole_message:
+                mail = columns.pop()
+                stretches += [list(map(template.__mod__, zip(*columns, strict=True))), mail]
+                template, columns = b"", []
+        template += b")\r\n"
+        if not stretches:
+            data = template * len(numbers) % tuple(_by_row(columns))
+        else:
+            ends = list(map(template.__mod__, zip(*columns, strict=True))) if columns else [template] * len(numbers)
+            data = b"".join(_by_row([*stretches, ends]))
+        return Rendered(data, len(numbers), self._keywords)
 
     def _complete_summaries(self) -> None:
         columns = self._summaries
@@ -178,7 +186,7 @@ class _Renderer:
             case "INTERNALDATE":
                 return b"%b", [list(map(format_date_time, rows.numbers("received")))]
             case "BODY":
-                return b"%b", [[structure.body_structure(root, extended=False, rev2=rev2) for root in self._trees()]]
+                return b"%b", [[structure.body_structure(root, extended=False, rev2=rev2) for root in self._trees]]
         column = self._summaries[_SUMMARIES[name]]
         if rev2 and name == "BODYSTRUCTURE":  # The index has it as IMAP4rev1 does.
             for position in [position for position, value in enumerate(column) if b'"message" "global"' in value]:
@@ -199,13 +207,16 @@ class _Renderer:
         return column
 
     def _section(self, item: Item, section: Section) -> tuple[bytes, Columns]:
+        if item.is_whole_message:
+            joined = memoryview(structure.without_nul(self._mail[0]))
+            whole = [joined[start:stop] for start, stop in pairwise(accumulate(self._mail[1], initial=0))]
+            whole = list(map(item.cut, whole)) if item.partial else whole
+            return b"{%d}\r\n", [list(map(len, whole)), whole]
         if not reads_mail(item):
             values = FieldChooser(section).choose(self._summaries["fields"])
             values = list(map(item.cut, values)) if item.partial else values
-        elif item.is_whole_message:
-            values = list(map(structure.without_nul, map(item.cut, self._mail()) if item.partial else self._mail()))
         else:
-            values = [section_value(item, root, self._plan.rev2) for root in self._trees()]
+            values = [section_value(item, root, self._plan.rev2) for root in self._trees]
         lengths = list(map(len, values))
         if item.name == "BINARY.SIZE":
             return b"%d", [lengths]
@@ -213,12 +224,17 @@ class _Renderer:
             return b"%b{%d}\r\n%b", [list(map(literal_mark, values)), lengths, values]
         return b"{%d}\r\n%b", [lengths, values]
 
-    def _mail(self) -> list[bytes]:
-        if self._raws is None:
-            self._raws = self._rows.raws()
-        return self._raws
+    @cached_property
+    def _mail(self) -> tuple[bytes, list[int]]:
+        return self._rows.all_mail()
 
+    @cached_property
     def _trees(self) -> list[Part]:
-        if self._roots is None:
-            self._roots = list(map(scan, self._mail()))
-        return self._roots
+        return [scan(self._mail[0][start:stop]) for start, stop in pairwise(accumulate(self._mail[1], initial=0))]
+
+
+def _by_row(columns: Columns) -> list[Any]:
+    values: list[Any] = [None] * (len(columns[0]) * len(columns))
+    for offset, column in enumerate(columns):
+        values[offset :: len(columns)] = column
+    return values

@@ -65,7 +65,8 @@ class Headers:
 
 
 def unfold(value: bytes) -> bytes:
-    return value.replace(b"\r\n", b"").strip()
+    """A tab that begins a line becomes a space, as the mailer that folded there meant one."""
+    return (value.replace(b"\r\n\t", b" ").replace(b"\r\n", b"") if 10 in value else value).strip()
 
 
 def without(block: bytes, *names: bytes) -> bytes:

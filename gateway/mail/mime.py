@@ -146,12 +146,12 @@ class _Scanner:
             raise _TooComplex
         raw = self._raw
         body = body_start(raw, start, self._line)
-        if body == self._line and not (body - start == 2 or raw.endswith(b"\r\n\r\n", start, body)):
-            body = self._end(start)
         part = Part(raw, start, body, body, default_type)
         if part.is_multipart:
             self._multipart(part, depth)
-        elif part.content_type in MESSAGE_TYPES and part.encoding not in ("base64", "quoted-printable"):
+        if not part.children:  # Only now is it sure that the delimiter is not the part's own.
+            body = part.body_start = min(body, self._end(start))
+        if part.content_type in MESSAGE_TYPES and part.encoding not in ("base64", "quoted-printable"):
             part.children.append(self.part(body, "text/plain", depth + 1))
         part.end = self._end(part.children[-1].end if part.children else body)
         return part

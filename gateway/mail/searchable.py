@@ -51,7 +51,7 @@ def field_texts(name: bytes, values: list[bytes]) -> list[str]:
 def header_text(header: bytes) -> str:
     """A whole header, folded, with one line a field."""
     if b"=?" not in header:
-        return fold(header.replace(b"\r\n ", b" ").replace(b"\r\n\t", b"\t").decode(errors="replace"))
+        return fold(header.replace(b"\r\n ", b" ").replace(b"\r\n\t", b" ").decode(errors="replace"))
     return fold("\n".join(f"{name.decode()}: {decode(unfold(value))}" for name, value in FIELD.findall(header)))
 
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from contextlib import closing, contextmanager
+from weakref import WeakKeyDictionary
 
 from gateway.errors import Unavailable
 from gateway.home import Home, remove_file
@@ -45,12 +46,27 @@ _LAST_ID = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'messag
 _DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 _WAIT_SECONDS = 2
 
+# Each store connection's own connection to the index, between uses: opening one costs more than most searches do.
+_idle: WeakKeyDictionary[Database, tuple[Index, int]] = WeakKeyDictionary()
+
+
+class _Connection(sqlite3.Connection):
+    def __del__(self) -> None:
+        self.close()  # An idle one goes with its store connection.
+
 
 @contextmanager
 def reading(db: Database) -> Iterator[Index]:
     """One snapshot of the index; or an empty one, if there is none that fits this store."""
-    with closing(_open_for_reading(db) or empty()) as index, _discarding_if_damaged(db.home):
-        yield index
+    opened = _open_for_reading(db)
+    index = opened[0] if opened else empty()
+    try:
+        with _discarding_if_damaged(db.home):
+            yield index
+    finally:
+        index.rollback()
+        if not opened or _idle.setdefault(db, opened) is not opened:
+            index.close()
 
 
 @contextmanager
@@ -110,18 +126,22 @@ def _path(home: Home) -> str:
 
 
 def _connect(path: str, wait_seconds: float) -> Index:
-    return sqlite3.connect(path, wait_seconds, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(path, wait_seconds, isolation_level=None, check_same_thread=False, factory=_Connection)
 
 
-def _open_for_reading(db: Database) -> Index | None:
-    index = None
+def _open_for_reading(db: Database) -> tuple[Index, int] | None:
+    """With the file's inode, which changes when it is made afresh."""
+    index, opened_inode = _idle.pop(db, (None, 0))
     try:
-        if os.path.exists(path := _path(db.home)):
+        inode = os.stat(path := _path(db.home)).st_ino
+        if index is None or inode != opened_inode:
+            if index:
+                index.close()
             index = _connect(path, _WAIT_SECONDS)
-            index.execute("BEGIN")
-            if _fits(db, index):
-                return index
-    except sqlite3.DatabaseError:  # Mending it is the next writer's job.
+        index.execute("BEGIN")
+        if _fits(db, index):
+            return index, inode
+    except (OSError, sqlite3.DatabaseError):  # Mending it is the next writer's job.
         pass
     if index:
         index.close()

@@ -86,6 +86,9 @@ def take_trickle(home: Home, most: int, most_bytes: int, tidy: bool) -> bool:
 def catch_up_on_words(db: Database) -> None:
     """Does nothing if another process is at it, or the disk is full."""
     try:
+        with index.reading(db) as built:
+            if not _is_behind(db, built, index.WORDS):
+                return
         with index.writing(db, wait_seconds=0) as built:
             while _step(db, built, index.WORDS, words.add):
                 pass
@@ -93,8 +96,12 @@ def catch_up_on_words(db: Database) -> None:
         return
 
 
+def _is_behind(db: Database, built: Index, stage: str) -> bool:
+    return bool(db.value("SELECT 1 FROM messages WHERE id > ? LIMIT 1", index.cursor(built, stage)))
+
+
 def _step(db: Database, built: Index, stage: str, add: Callable[[Index, list[tuple[int, bytes]]], None]) -> int:
-    if not db.value("SELECT 1 FROM messages WHERE id > ? LIMIT 1", index.cursor(built, stage)):
+    if not _is_behind(db, built, stage):
         return 0
     with index.transaction(built):
         if batch := next(batches(db, index.cursor(built, stage)), []):

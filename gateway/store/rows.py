@@ -69,10 +69,14 @@ class Rows:
         """Empty if the message's file is lost, so that the rest can still be served."""
         return indexer.raw_of(self._db, self.messages[position]) or b""
 
-    def raws(self) -> list[bytes]:
-        sql = "SELECT raw FROM json_each(?) AS wanted LEFT JOIN bodies ON message = wanted.value"
-        found = self._db.execute(sql, (self._array("message"),))
-        return [raw or self.raw(position) for position, (raw,) in enumerate(found)]
+    def all_mail(self) -> tuple[bytes, list[int]]:
+        """The messages end to end, and their sizes."""
+        sql = "SELECT CAST(group_concat(raw, '') AS BLOB) FROM json_each(?) CROSS JOIN bodies ON message = value"
+        joined, sizes = self._db.value(sql, self._array("message")) or b"", self.numbers("size")
+        if len(joined) == sum(sizes):
+            return joined, sizes
+        apart = list(map(self.raw, range(len(sizes))))  # Some are in files.
+        return b"".join(apart), list(map(len, apart))
 
     def head(self, position: int) -> Part:
         """The message's header alone, as a message."""

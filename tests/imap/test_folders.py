@@ -1,0 +1,116 @@
+import re
+
+import pytest
+
+from tests.imap.client import literal, note, parse
+
+
+def listed(client, command):
+    return {found[4].decode(): found[2] for found in map(parse, client.ok(command))}
+
+
+def test_a_deleted_parent_stays_as_a_name_until_its_children_go(connect):
+    client = connect("CREATE a/b/c", "DELETE a/b")
+    assert listed(client, 'LIST "" a*') == {
+        "a": ["\\HasChildren"],
+        "a/b": ["\\Noselect", "\\HasChildren"],
+        "a/b/c": ["\\HasNoChildren"],
+    }
+    assert (client.refusal("SELECT a/b"), client.refusal("DELETE a/b")) == ("NO [NONEXISTENT]", "NO [HASCHILDREN]")
+    client.ok("RENAME a/b x/y")
+    assert list(listed(client, 'LIST "" (a* x/%/%)')) == ["a", "x/y/c"]
+
+
+def test_renaming_inbox_moves_its_mail(three):
+    client = three("SELECT inbox")
+    assert len(client.ok("RENAME inbox Old")) == 3
+    assert client.ok('LIST "" (INBOX Old) RETURN (STATUS (MESSAGES))')[1::2] == [
+        '* STATUS "INBOX" (MESSAGES 0)',
+        '* STATUS "Old" (MESSAGES 3)',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "refusal"),
+    [
+        ("CREATE Inbox", "NO [ALREADYEXISTS]"),
+        ("RENAME a Sent", "NO [ALREADYEXISTS]"),
+        ("DELETE Sent", "NO [NOPERM]"),
+        ("RENAME Trash Bin", "NO [NOPERM]"),
+        ("RENAME a a/b", "NO [CANNOT]"),
+        ("CREATE a//b", "NO [CANNOT]"),
+        ('CREATE ""', "NO [CANNOT]"),
+        ("CREATE R&D", "NO [CANNOT]"),
+        ("CREATE &2AA-", "NO [CANNOT]"),
+        ("CREATE " + literal("new\r\nline"), "NO [CANNOT]"),
+        ("CREATE " + "x" * 501, "NO [LIMIT]"),
+        ("SUBSCRIBE b", "NO [NONEXISTENT]"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_what_cannot_be_done_changes_nothing(connect, command, refusal):
+    client = connect("CREATE a")
+    before = client.ok('LIST "" *')
+    assert client.refusal(command) == refusal
+    assert client.ok('LIST "" *') == before
+
+
+def test_a_folder_made_again_has_a_new_uidvalidity_and_its_readers_are_dropped(connect):
+    reader, other = connect("CREATE a", "SELECT a"), connect()
+    before = other.ok("STATUS a (UIDVALIDITY)")
+    other.ok("DELETE a")
+    other.ok("CREATE a")
+    assert other.ok("STATUS a (UIDVALIDITY)") != before
+    reader.send("a NOOP\r\n")
+    assert reader.response().startswith("* BYE")
+
+
+def test_subscriptions_and_special_uses(connect):
+    client = connect("CREATE a/b", "SUBSCRIBE a/b", "UNSUBSCRIBE Junk", "UNSUBSCRIBE Quarantine")
+    assert list(listed(client, 'LSUB "" %')) == ["INBOX", "Archive", "Drafts", "Sent", "Trash", "a"]
+    assert list(listed(client, 'LIST (SPECIAL-USE) "" *')) == ["Archive", "Drafts", "Junk", "Sent", "Trash"]
+    client.ok("DELETE a/b")
+    assert client.ok('LIST (SUBSCRIBED) "" a*') == [r'* LIST (\NonExistent \HasNoChildren \Subscribed) "/" "a/b"']
+    assert client.ok('LIST (SUBSCRIBED RECURSIVEMATCH) "" a')[0].endswith('"a" ("CHILDINFO" ("SUBSCRIBED"))')
+
+
+def test_one_account_cannot_open_anothers_mail(shared, name, three):
+    shared.add(f"{name}-other")
+    other = three(account=f"{name}-other")
+    assert other.ok("NAMESPACE") == ['* NAMESPACE (("" "/")) NIL NIL']
+    assert name not in str(other.ok('LIST "" *'))
+    for folder in (f"Agents/{name}/INBOX", f"../{name}/INBOX", f"~{name}/INBOX", f"{name}/INBOX"):
+        assert other.refusal(f"EXAMINE {folder}") == other.refusal(f"STATUS {folder} (MESSAGES)") == "NO [NONEXISTENT]"
+    other.ok("SELECT INBOX")
+    assert other.search("TEXT Ann") == []
+
+
+def test_the_owner_sees_every_account_live(shared, connect):
+    owner = connect(account="owner")
+    assert owner.ok("NAMESPACE") == ['* NAMESPACE (("" "/")) NIL (("Agents/" "/"))']
+    shared.add("research:lead")
+    assert listed(owner, 'LIST "" Agents/res%') == {"Agents/research.lead": ["\\Noselect", "\\HasChildren"]}
+    assert listed(owner, 'LSUB "" Agents/research.lead/S*') == {"Agents/research.lead/Sent": []}
+    owner.ok("SELECT Agents/research.lead/INBOX")
+    owner.idle()
+    shared.send("owner", "research.lead@localhost")
+    assert owner.response() == "* 1 EXISTS"
+    assert shared.events("message.received")[-1]["trust"] == "owner"
+
+
+def test_the_owner_changes_nothing_of_an_agents(shared, name, connect):
+    agent = connect()
+    agent.append(note(), flags=r"(\Deleted)")
+    status = "STATUS INBOX (MESSAGES RECENT UNSEEN HIGHESTMODSEQ)"
+    before, inbox = (agent.ok(status), agent.ok('LIST "" *')), f"Agents/{name}/INBOX"
+    owner = connect(f"SELECT {inbox}", account="owner")
+    assert owner.reply.startswith("OK [READ-ONLY]")
+    assert owner.fetch("1 BODY[]") == [{"BODY[]": note().encode()}]
+    for command in (
+        *(r"STORE 1 +FLAGS (\Seen)", "EXPUNGE", "UID EXPUNGE 1", "MOVE 1 Trash", f"COPY 1 {inbox}", f"DELETE {inbox}"),
+        *(f"APPEND {inbox} {literal(note())}", f"CREATE {inbox}/x", f"RENAME {inbox} x", f"RENAME INBOX {inbox}/x"),
+    ):
+        assert re.match(r"NO \[(NOPERM|CANNOT)", owner.refusal(command)), command
+    owner.ok("COPY 1 Archive")
+    owner.ok("CLOSE")
+    assert (agent.ok(status), agent.ok('LIST "" *')) == before
