@@ -44,6 +44,7 @@ class Limits:
     search_depth = 100
     connections = 2000
     store_wait_seconds = 15.0
+    history_days = 90
 
 
 class Relay:

@@ -35,7 +35,7 @@ class Access:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._limits = db.home.settings.limits
-        self._connections = 0
+        self.connections = 0
         try:
             self._networks = [ipaddress.ip_network(text, False) for text in db.home.settings.server.trusted_networks]
         except ValueError as error:
@@ -62,12 +62,12 @@ class Access:
 
     def enter(self) -> None:
         """Count a new connection. Unless this raises, call `leave` when it ends."""
-        if self._connections >= self._limits.connections:
+        if self.connections >= self._limits.connections:
             raise Unavailable("Too many connections. Try again later, or raise limits.connections.")
-        self._connections += 1
+        self.connections += 1
 
     def leave(self) -> None:
-        self._connections -= 1
+        self.connections -= 1
 
     def takes_password(self, peer: Peer, tls: bool) -> bool:
         return tls or peer.trusted

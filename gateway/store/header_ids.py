@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gateway import clock
 from gateway.lean import NamedTuple
 from gateway.store.database import Database
 
@@ -19,7 +20,7 @@ def look_up(db: Database, header_id: str) -> Known | None:
 def register(db: Database, header_id: str, thread_id: str, uuid: str | None) -> None:
     """The first message with an id keeps it. A message may have several, as when a provider gives it a new one."""
     db.execute(
-        "INSERT INTO header_ids VALUES (?, ?, ?) ON CONFLICT (header_id) DO UPDATE"
+        "INSERT INTO header_ids VALUES (?, ?, ?, ?) ON CONFLICT (header_id) DO UPDATE"
         " SET thread_id = excluded.thread_id, uuid = excluded.uuid WHERE uuid IS NULL AND excluded.uuid IS NOT NULL",
-        (header_id, thread_id, uuid),
+        (header_id, thread_id, uuid, clock.now()),
     )

@@ -78,7 +78,8 @@ CREATE TABLE bodies (
 CREATE TABLE header_ids (
     header_id TEXT PRIMARY KEY,
     thread_id TEXT NOT NULL,
-    uuid TEXT
+    uuid TEXT,
+    created INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE entries (
