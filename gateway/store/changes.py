@@ -29,7 +29,12 @@ def changed_since(db: Database, mailbox_id: int, modseq: int, but: Collection[in
 
 
 def expunged_since(db: Database, mailbox_id: int, modseq: int) -> list[int]:
-    return _listed(db, "tombstones WHERE mailbox_id = ? AND modseq > ?", mailbox_id, modseq)
+    """UID 0 stands for tombstones that were pruned. Then every UID that is gone is named (RFC 7162 §5.3)."""
+    gone = _listed(db, "tombstones WHERE mailbox_id = ? AND modseq > ?", mailbox_id, modseq)
+    if gone[:1] != [0]:
+        return gone
+    uidnext = db.value("SELECT uidnext FROM mailboxes WHERE id = ?", mailbox_id)
+    return sorted(set(range(1, uidnext)).difference(uids(db, mailbox_id)))
 
 
 def are_few(db: Database, mailbox_id: int, modseq: int, few: int) -> bool:
