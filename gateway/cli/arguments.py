@@ -63,8 +63,13 @@ def run(command: str, argv: list[str]) -> int:
     module, _, function = str(table.COMMANDS[command]["run"]).partition(".")
     # importlib would import the warnings module.
     result = getattr(__import__(f"gateway.cli.agent.{module}", fromlist=[function]), function)(args)
-    if result is not None:
-        output.show(result)
+    try:
+        if result is not None:
+            output.show(result)
+    except output.Failure as error:
+        if table.COMMANDS[command].get("mutating"):
+            raise Invalid(f"{error}. The {command} itself was done: do not repeat it.") from None
+        raise
     return 0
 
 

@@ -18,7 +18,7 @@ from gateway.cli import output, table
 from gateway.errors import Invalid
 from gateway.home import Home
 from gateway.post import credentials
-from gateway.store import database
+from gateway.store import database, imports
 from gateway.store.database import Database
 
 
@@ -62,9 +62,22 @@ def run(argv: list[str]) -> int:
     if args.owner_only and os.environ.get(credentials.TOKEN_VARIABLE):
         with store() as db:
             credentials.require_owner(db, f"agent-mail {argv[0]}")
+    if argv[0] == "serve" and not args.trust_loopback and imports.is_present():
+        _import_first()
     if (result := args.run(args)) is not None:
         output.show(result)
     return 0
+
+
+def _import_first() -> None:
+    """A first use may be the server's. A mailbox that cannot be imported is no reason not to serve the rest."""
+    from gateway.cli.agent import session
+
+    try:
+        with store() as db:
+            session.take_in(db)
+    except Invalid as error:
+        output.fail(str(error))
 
 
 @contextmanager

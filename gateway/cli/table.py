@@ -322,6 +322,7 @@ COMMANDS: dict[str, dict[str, object]] = {
             "agent": _AGENT,
             "draft_id": _text("A draft's id", True, positional=True),
             "--send": _switch("Send it now"),
+            "--no-ack": _NO_ACK,
             "--delete": _switch("Delete it"),
             "--send-at": _text("Schedule it, as for send; never cancels the schedule"),
             "--to": _text("Replace its recipients", repeatable=True),

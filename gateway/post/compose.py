@@ -207,6 +207,7 @@ def _prefixed(prefix: str, pattern: str, subject: str) -> str:
 def _parsed(text: str) -> list[tuple[str, str]]:
     if "<" not in text:  # An identity's colon would read as a group's.
         return [("", one.strip()) for one in text.replace(";", ",").split(",") if one.strip()]
+    text = re.sub(r"<([\w-]+):", r"<\1.", text)  # And here as a source route's.
     found = [
         (headers.decode(one.name), (one.local + b"@" + one.domain if one.domain else one.local).decode())
         for item in addresslist.parse(text.encode())

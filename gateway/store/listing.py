@@ -6,6 +6,7 @@ import json
 
 from gateway.errors import Invalid
 from gateway.lean import TYPE_CHECKING, NamedTuple
+from gateway.mail import names
 from gateway.store import entries, mailboxes, messages
 from gateway.store.database import Database
 from gateway.store.entries import Entry
@@ -148,10 +149,17 @@ def conditions(wanted: Filter, m: str = "m", e: str = "e", b: str = "b") -> tupl
         for needle in needles:
             # SQLite folds only ASCII, and Python's folding costs a call for each row.
             add(f"instr({'lower' if needle.isascii() else 'casefold'}({column}), ?)", needle.casefold())
+    if wanted.from_address is not None:
+        if name := names.local_name(wanted.from_address):  # Anyone can write a local address in From.
+            add(
+                f"ifnull({m}.sender || '@localhost', iif({m}.trust = 'local', {m}.from_address, '')) = ?",
+                names.address(name),
+            )
+        else:
+            add(f"{m}.from_address = ?", wanted.from_address)
     for sql, value in (
         (f"{m}.created < ?", wanted.before),
         (f"{m}.created > ?", wanted.after),
-        (f"{m}.from_address = ?", wanted.from_address),
         (f"{m}.thread_id = ?", wanted.thread_id),
         (f"{m}.id {among}", None if wanted.messages is None else list(wanted.messages)),
         (f"ifnull({m}.meta ->> 'importance', 'normal') {among}", list(wanted.importance) or None),

@@ -6,6 +6,7 @@ import os
 
 from gateway import clock
 from gateway.lean import NamedTuple
+from gateway.mail import names
 from gateway.store.database import Database
 from gateway.store.messages import Message
 
@@ -71,8 +72,9 @@ def is_armed(db: Database, account_id: int) -> bool:
 
 def covers(db: Database, account_id: int, message: Message) -> bool:
     """Whether a watch has told the agent of this message, or is about to."""
+    author = names.address(message.sender) if message.sender else message.from_address
     return any(
-        watch.from_address in (None, message.from_address)
+        watch.from_address in (None, author)
         and watch.thread_id in (None, message.thread_id)
         and ((watch.reported or 0) >= message.id or _is_live(db, watch))
         for watch in _of(db, account_id)

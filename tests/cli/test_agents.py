@@ -146,6 +146,13 @@ def test_a_read_that_cannot_print_takes_nothing(cli, start):
     assert [(message["read_at"], message["acked_at"]) for message in cli.inbox()] == [(None, None)]
 
 
+def test_a_send_that_cannot_print_says_that_it_went(cli, start):
+    with open(os.devnull) as unwritable:
+        process = start("send", "--from=a:a", "--to=b:b", "--subject=s", stdout=unwritable)
+    assert "do not repeat" in json.loads(process.communicate()[1])["error"]
+    assert len(cli.inbox()) == 1
+
+
 def test_a_watch_waits_for_its_sender_or_thread_and_marks_nothing(cli, start):
     question = cli.post("b:b", "a:a")["id"]
     by_sender, by_thread = start("watch", "b:b", "--from=c:c"), start("watch", "b:b", "--thread", question)

@@ -81,6 +81,12 @@ def test_odd_rows_still_in_the_log_are_all_taken_once(cli, old, start):
     assert third["sender"].startswith("imported:owner-")
 
 
+def test_the_server_imports_too_if_it_is_used_first(cli, old):
+    old.post("a:a", "b:b")
+    with cli.add("b:b").start(env=old.at).imap("b:b") as client:
+        assert client.select() == ("OK", [b"1"])
+
+
 def test_the_default_path_is_found_and_a_broken_file_is_named(cli, tmp_path):
     old = original(tmp_path / ".agent-mail")
     old.ok("send", "--from=a:a", "--to=b:b", "--subject=s")

@@ -71,6 +71,7 @@ def test_a_scheduled_draft_outlasts_the_server_and_keeps_the_reason_if_it_fails(
     (failed,) = eventually(lambda: [one for one in cli.ok("drafts", "a:a")["drafts"] if one["error"]])
     assert (failed["subject"], failed["send_at"]) == ("Fails", None)
     assert [message["subject"] for message in cli.inbox()] == ["Due"]
+    assert failed["id"] in cli.inbox("a:a")[0]["body"]
 
 
 def test_a_strangers_mail_is_marked_wherever_it_shows(cli):

@@ -54,7 +54,7 @@ def test_any_text_and_file_read_back_unchanged(subject, body, data, name):
 
 def test_a_full_message_opens_in_the_standard_library(db, who):
     out = Outgoing(
-        to=["p:q", '"Bob, Jr. é" <bob@localhost>'],
+        to=["<p:q@localhost>", '"Bob, Jr. é" <bob@localhost>'],
         bcc=["carol"],
         subject="Grüße\r\nBcc: eve@example.com",
         text="Hé\n",

@@ -38,7 +38,7 @@ def change(args: Args) -> dict[str, Any]:
         problems.report("draft")
         assert draft is not None
         if args["send"]:
-            return _send(db, agent, draft)
+            return _send(db, agent, draft, ack=not args["no-ack"])
         if not args["delete"]:
             return _edit(db, agent, draft, args)
         with db.transaction():
@@ -46,11 +46,11 @@ def change(args: Args) -> dict[str, Any]:
         return {"id": draft.id, "deleted": True}
 
 
-def _send(db: Database, agent: Account, draft: Draft) -> dict[str, Any]:
+def _send(db: Database, agent: Account, draft: Draft, ack: bool) -> dict[str, Any]:
     ready = drafts.submission(db, draft, COMMAND)
     with db.transaction():
         receipt = receipts.sent(sent := drafts.send(db, draft, ready))
-        if sent.message.parent and (original := messages.by_uuid(db, sent.message.parent)):
+        if ack and sent.message.parent and (original := messages.by_uuid(db, sent.message.parent)):
             receipt |= receipts.acknowledge(db, agent, original)
     return receipt | receipts.reachability(db, agent) | receipts.warnings(db, receipt, list(ready.recipients))
 
