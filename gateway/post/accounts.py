@@ -5,7 +5,7 @@ from __future__ import annotations
 from gateway.errors import Conflict, Invalid, NotFound, Refused
 from gateway.home import remove_file
 from gateway.mail import names
-from gateway.store import accounts, credentials
+from gateway.store import accounts
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 
@@ -31,6 +31,8 @@ def add(db: Database, name: str, origin: str, kind: str = accounts.AGENT, displa
 
 def add_for_sign_in(db: Database, name: str, kind: str) -> Account:
     """The owner's `account add`. An agent that the command has only named so far is taken as it is, with its mail."""
+    from gateway.store import credentials
+
     named = accounts.by_name(db, names.checked_name(name))
     if named and named.kind == kind and not credentials.has_password(db, named.id):
         return named

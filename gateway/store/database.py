@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sqlite3
 import time
-from contextlib import contextmanager
 
 from gateway.errors import GatewayError, Invalid, Unavailable
 from gateway.home import Home, make_folder
@@ -13,7 +12,7 @@ from gateway.lean import TYPE_CHECKING
 from gateway.store import doorbell
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any, TypeVar
 
     LookUp = TypeVar("LookUp", bound=Callable[..., Any])
@@ -58,29 +57,13 @@ class Database(sqlite3.Connection):
         self.touched.add(doorbell.ACCOUNTS)
         self.forget()
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> _Transaction:
         """Write from outside the server: wait for the lock, commit, ring."""
-        try:
-            self.when_free("BEGIN IMMEDIATE")
-            yield
-            self.commit()
-        except BaseException as error:
-            self.rollback()
-            self.touched = set()
-            raise self.explained(error) from error.__cause__
-        touched, self.touched = self.touched, set()
-        doorbell.ring(self.home, touched)
+        return _Transaction(self)
 
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
+    def snapshot(self) -> _Snapshot:
         """Let several reads see one state. Never await inside it."""
-        self.execute("SAVEPOINT snapshot")
-        try:
-            yield
-        finally:
-            if self.in_transaction:
-                self.execute("RELEASE snapshot")
+        return _Snapshot(self)
 
     def when_free(self, sql: str) -> None:
         """Run a statement that takes the write lock. The lock is not fair, so ask the server for a turn meanwhile."""
@@ -106,6 +89,45 @@ class Database(sqlite3.Connection):
     def explained(self, error: BaseException) -> BaseException:
         """The error for the user, if this is a fault of the disk or the lock; else the error itself."""
         return _explained(error, self.home) or error
+
+
+# These two are classes because importing contextlib would cost every run of the command.
+
+
+class _Transaction:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def __enter__(self) -> None:
+        try:
+            self._db.when_free("BEGIN IMMEDIATE")
+        except sqlite3.Error as error:
+            raise self._db.explained(error) from None
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        db = self._db
+        touched, db.touched = db.touched, set()
+        if error is None:
+            try:
+                db.commit()
+            except sqlite3.Error as failure:
+                error = failure
+            else:
+                return doorbell.ring(db.home, touched)
+        db.rollback()
+        raise db.explained(error)
+
+
+class _Snapshot:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def __enter__(self) -> None:
+        self._db.execute("SAVEPOINT snapshot")
+
+    def __exit__(self, *_: object) -> None:
+        if self._db.in_transaction:
+            self._db.execute("RELEASE snapshot")
 
 
 def remembered(look_up: LookUp) -> LookUp:
