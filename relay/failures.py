@@ -73,8 +73,7 @@ _APP_PASSWORD = (
 )
 USE_OAUTH = "Microsoft takes no password: run `agent-mail relay add` with --client-id to sign in with OAuth."
 _SMTP_DISABLED = (
-    "Have the administrator turn on Authenticated SMTP for this mailbox, then run `agent-mail relay resume`. "
-    "Mail is still received."
+    "Have the administrator turn on Authenticated SMTP for this mailbox, then run `agent-mail relay resume`."
 )
 _IMAP_DISABLED = (
     "Turn on IMAP in the account's settings, check that you signed in as this address, "

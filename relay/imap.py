@@ -34,6 +34,7 @@ class _Protocol(aioimaplib.IMAP4ClientProtocol):  # type: ignore[misc]
         self.lost: asyncio.Future[None] = loop.create_future()
         self.farewell = b""
         self.exists = asyncio.Event()
+        self.empty = False
         self.heard = 0.0
         # The answer to the next SASL challenge. Gmail sends its error as one, and waits for an empty line.
         self.sasl = ""
@@ -59,6 +60,7 @@ class _Protocol(aioimaplib.IMAP4ClientProtocol):  # type: ignore[misc]
         elif text.startswith(b"* "):
             self.untagged.append(response)
             if text[-7:].upper() == b" EXISTS":
+                self.empty = text.split()[1] == b"0"
                 self.exists.set()
         elif text.startswith(b"+") and getattr(self.pending_sync_command, "name", "") == "AUTHENTICATE":
             self.send(self.sasl)
@@ -116,6 +118,8 @@ class Imap:
         return imapwire.number(responses, b"UIDVALIDITY") or 0
 
     async def search(self, criteria: str) -> list[int]:
+        if self._protocol.empty:  # Some servers refuse a search for * where there is no last message.
+            return []
         # Outlook refuses any CHARSET.
         return imapwire.searched(await self._run(self._protocol.search(criteria, charset=None, by_uid=True)))
 

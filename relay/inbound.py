@@ -12,6 +12,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from relay import imapwire
 from relay.failures import Action, Failure, Streak
@@ -31,6 +32,13 @@ _BATCH_BYTES = 2 << 20
 _RENEW_IDLE = 9 * 60  # Gmail is reported to drop IDLE after about ten minutes.
 _SENT_LOOKS = 6
 _FRESH = 300
+
+
+class _Window(NamedTuple):
+    uids: Sequence[int]
+    heads: dict[int, Response]
+    # Why, for each message that the provider lists and does not hand over.
+    withheld: dict[int, str]
 
 
 async def starting_cursors(session: Session) -> dict[Role, Cursor]:
@@ -117,9 +125,18 @@ class Inbound:
         return await self._take(session, role, cursor, uids) if uids else cursor
 
     async def _take(self, session: Session, role: Role, cursor: Cursor, uids: Sequence[int]) -> Cursor:
+        windows = (uids[first : first + MAX_UIDS] for first in range(0, len(uids), MAX_UIDS))
+        window = await _read(session, cursor, next(windows))
         try:
-            for first in range(0, len(uids), MAX_UIDS):
-                cursor = await self._take_window(session, role, cursor, uids[first : first + MAX_UIDS])
+            while window.uids:
+                # The provider reads the next headers while the office sorts these.
+                sorting = asyncio.create_task(self._sort(window))
+                try:
+                    ahead = await _read(session, cursor, next(windows, ()))
+                    interests = await sorting
+                finally:
+                    sorting.cancel()
+                cursor, window = await self._take_window(session, role, cursor, window, interests), ahead
         finally:
             await self._stored()
         if cursor.missed:  # The longer the newest has been withheld, the less often it is asked for.
@@ -127,24 +144,25 @@ class Inbound:
             self._retry_missed[role] = time.time() + min(age, self._timing.hold)
         return cursor
 
-    async def _take_window(self, session: Session, role: Role, cursor: Cursor, uids: Sequence[int]) -> Cursor:
-        renumbered = uids[0] <= cursor.renumbered
-        heads, withheld = await session.fetch(uids, _ROUTING, "RFC822.SIZE" + " INTERNALDATE" * renumbered)
-        if renumbered:
-            heads = {uid: head for uid, head in heads.items() if not _predates_link(uid, head, cursor)}
+    async def _sort(self, window: _Window) -> dict[int, Interest]:
         async with self._submitting:
-            interests = await self._office.sort({uid: head.literal or b"" for uid, head in heads.items()})
-        wanted: dict[int, bytes] = {}
-        for uid, interest in sorted(interests.items()):
-            enclosed = await _enclosed(session, uid, withheld) if Interest.REPORT in interest else b""
-            if Interest.TAKE in interest or await self._office.is_ours(enclosed):
-                wanted[uid] = enclosed
-        batches = list(_batches(list(wanted), heads)) or [[]]
+            return await self._office.sort({uid: head.literal or b"" for uid, head in window.heads.items()})
+
+    async def _take_window(
+        self, session: Session, role: Role, cursor: Cursor, window: _Window, interests: Mapping[int, Interest]
+    ) -> Cursor:
+        wanted: dict[int, Letter] = {}
+        for uid in sorted(interests):
+            route, is_report = interests[uid]
+            enclosed = await _enclosed(session, uid, window.withheld) if is_report else b""
+            if route or await self._office.is_ours(enclosed):
+                wanted[uid] = Letter(window.heads[uid].literal or b"", time.time(), route, enclosed=enclosed)
+        batches = list(_batches(list(wanted), window.heads)) or [[]]
         for batch in batches:
-            letters = await self._letters(session, batch, heads, wanted, withheld)
+            letters = await self._filled(session, window, {uid: wanted.pop(uid) for uid in batch})
             await self._add_sent_copies(session, letters)
-            last = uids[-1] if batch is batches[-1] else batch[-1]
-            cursor = self._advanced(cursor, range(uids[0], last + 1), withheld)
+            last = window.uids[-1] if batch is batches[-1] else batch[-1]
+            cursor = self._advanced(cursor, range(window.uids[0], last + 1), window.withheld)
             # The next batch is fetched while this one is stored.
             await self._stored()
             self._storing = asyncio.create_task(self._office.accept(role, letters, cursor))
@@ -164,33 +182,24 @@ class Inbound:
                 log.warning("%s withholds UID %d: %s", self._keys.account.address, uid, withheld[uid])
         return replace(cursor, uid=max(cursor.uid, passed[-1]), missed=tuple(missed.items()))
 
-    async def _letters(
-        self,
-        session: Session,
-        uids: Sequence[int],
-        heads: Mapping[int, Response],
-        enclosed: Mapping[int, bytes],
-        withheld: dict[int, str],
-    ) -> list[Letter]:
+    async def _filled(self, session: Session, window: _Window, letters: dict[int, Letter]) -> list[Letter]:
+        """Give each letter, which so far is its routing fields, its message or its problem."""
         limit = self._office.max_size
         # Exchange only estimates sizes, so the download is capped as well.
-        fitting = [uid for uid in uids if heads[uid].size <= limit]
+        fitting = [uid for uid in letters if window.heads[uid].size <= limit]
         bodies, failed = await session.fetch(fitting, "", "INTERNALDATE", limit + 1)
-        withheld.update(failed)
-        letters = []
-        for uid in uids:
+        window.withheld.update(failed)
+        for uid, letter in list(letters.items()):
             body = bodies.get(uid)
             if body and body.literal and len(body.literal) <= limit:
-                letters.append(Letter(body.literal, body.arrived, enclosed=enclosed[uid]))
-                continue
-            if uid in failed:
-                problem = f"The provider would not hand it over ({failed[uid]}). It is asked for again for five days."
-            elif body or heads[uid].size > limit:
-                problem = f"It is larger than the limit of {limit:,} bytes."
-            else:
-                continue  # Deleted meanwhile.
-            letters.append(Letter(heads[uid].literal or b"", time.time(), problem, enclosed[uid]))
-        return letters
+                letter.raw, letter.arrived = body.literal, body.arrived
+            elif uid in failed:
+                letter.problem = f"The provider withholds it ({failed[uid]}). It is asked for again for five days."
+            elif body or uid not in fitting:
+                letter.problem = f"It is larger than the limit of {limit:,} bytes."
+            else:  # Deleted meanwhile.
+                del letters[uid]
+        return list(letters.values())
 
     async def _add_sent_copies(self, session: Session, letters: Sequence[Letter]) -> None:
         unproven = [letter for letter in letters if not letter.problem and self._office.needs_proof(letter.raw)]
@@ -209,6 +218,14 @@ class Inbound:
             if not unproven:
                 break
         await session.reopen(folder)
+
+
+async def _read(session: Session, cursor: Cursor, uids: Sequence[int]) -> _Window:
+    renumbered = bool(uids) and uids[0] <= cursor.renumbered
+    heads, withheld = await session.fetch(uids, _ROUTING, "RFC822.SIZE" + " INTERNALDATE" * renumbered)
+    if renumbered:
+        heads = {uid: head for uid, head in heads.items() if not _predates_link(uid, head, cursor)}
+    return _Window(uids, heads, withheld)
 
 
 def _predates_link(uid: int, head: Response, cursor: Cursor) -> bool:

@@ -25,7 +25,7 @@ async def run(account: Account, secret: Secret, office: Office, timing: Timing, 
         await asyncio.wait(sides)
     finally:
         # A message cut off in DATA would be in doubt, so one that is under way gets a moment to finish.
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, asyncio.CancelledError):
             await asyncio.wait_for(submitting.acquire(), _GRACE)
         for side in sides:
             side.cancel()

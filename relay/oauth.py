@@ -30,6 +30,7 @@ _REFUSALS = {
     "invalid_grant": (Action.AUTH, "The grant has ended or was revoked: sign in again with `agent-mail relay add`."),
     "interaction_required": (Action.AUTH, "Sign in again with `agent-mail relay add`."),
     "temporarily_unavailable": (Action.RETRY, "It should pass by itself."),
+    "server_error": (Action.RETRY, "It should pass by itself."),
     "access_denied": (Action.SETUP, f"{_AGAIN} Allow the access when asked."),
     "authorization_declined": (
         Action.SETUP,

@@ -5,7 +5,6 @@ The relay moves bytes and reads no header: whose mail a message is, the office d
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Flag, auto
 from typing import Literal, NamedTuple, Protocol
 
 from relay.account import Secret
@@ -15,7 +14,10 @@ Role = Literal["inbox", "junk"]
 Side = Literal["inbound", "outbound"]
 
 # All that is read of a message before it is known to be an agent's.
-ROUTING_FIELDS = "Delivered-To X-Original-To To Cc From In-Reply-To Message-ID Return-Path Content-Type"
+ROUTING_FIELDS = (
+    "Delivered-To X-Original-To To Cc From Message-ID X-Microsoft-Original-Message-ID Return-Path Content-Type "
+    "In-Reply-To"
+)
 # All that is read of a message in the Sent folder, or inside a bounce, before it is known to be ours.
 IDENTITY_FIELDS = "Message-ID X-Microsoft-Original-Message-ID Subject To Cc Bcc"
 
@@ -35,16 +37,18 @@ class Cursor:
     missed: tuple[tuple[int, float], ...] = ()
 
 
-class Interest(Flag):
-    TAKE = auto()
+class Interest(NamedTuple):
+    # The office's own note of whom it is for, which comes back on the letter. None: for nobody, as far as it knows.
+    route: object
     # A delivery report: the header that it encloses is read, and it is taken if that is of an agent's message.
-    REPORT = auto()
+    is_report: bool
 
 
 @dataclass(slots=True)
 class Letter:
     raw: bytes
     arrived: float
+    route: object
     # Why the message itself could not be had. `raw` is then its routing fields only.
     problem: str = ""
     # Of a delivery report: the identity fields of the message that it is about.

@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 _DOUBT = "The connection was lost before the provider confirmed the message"
 # Any later, and the owner may have tidied the Sent folder: that a message is not there then proves nothing.
 _ABSENCE_COUNTS_FOR = 3600
+# A laptop that wakes after a week has no network for a moment, and that must not bounce its queue.
+_FEWEST_TRIES = 10
+_LONGEST_SLEEP = 300
 
 
 class Outbound:
@@ -34,6 +37,8 @@ class Outbound:
         self._domains = MailDomains(keys.account.domain) if check_mx else None
         self._smtp: Smtp | None = None
         self._streak = Streak()
+        # When a connection was last cut off in DATA. Before this start, one may have been at any moment.
+        self._cut_off = time.time()
         self._per_message = min(self._provider.per_message, self._provider.per_day or self._provider.per_message)
 
     async def run(self) -> None:
@@ -83,12 +88,18 @@ class Outbound:
             slot = pacing.next_slot(self._provider, earlier, len(recipients))
         if slot > time.time():
             reason = "Waiting, to stay below the provider's sending limit"
-            await self._office.settle(parcel, Outcome(reason=reason, retry_at=slot, waiting=True))
+            await self._office.settle(parcel, Outcome(reason=reason, waiting=True))
+            if slot - time.time() > self._timing.linger:
+                await self._hang_up()
+            await asyncio.sleep(min(slot - time.time(), _LONGEST_SLEEP))
             return
         try:
             await self._submit(parcel, recipients, data)
         except Failure as failure:
-            await self._office.settle(parcel, self._declined(parcel, dict.fromkeys(recipients, failure)))
+            outcome = self._declined(parcel, dict.fromkeys(recipients, failure))
+            if failure.concerns_account or self._smtp is None:
+                outcome.retry_at = 0  # The whole queue waits, so that mail leaves in the order in which it was sent.
+            await self._office.settle(parcel, outcome)
             if failure.concerns_account or not (self._smtp and self._smtp.connected):
                 raise
             await self._smtp.reset()
@@ -113,7 +124,8 @@ class Outbound:
                 try:
                     outcome.message_id = await smtp.data(data)
                 except Unanswered:
-                    again = time.time() + self._timing.again
+                    self._cut_off = time.time()
+                    again = self._cut_off + self._timing.again
                     outcome = Outcome(refused=outcome.refused, reason=_DOUBT, retry_at=again, in_doubt=True)
                 except Failure as failure:
                     if failure.action is not Action.SPLIT or len(taken) == 1:
@@ -153,10 +165,11 @@ class Outbound:
 
     def _declined(self, parcel: Parcel, declined: dict[str, Failure]) -> Outcome:
         outcome, now = Outcome(), time.time()
+        overdue = now - parcel.queued > self._timing.give_up and parcel.failures >= _FEWEST_TRIES
         for recipient, failure in declined.items():
             if failure.action is Action.FAIL:
                 outcome.refused[recipient] = failure.explained()
-            elif not failure.stops and now - parcel.queued > self._timing.give_up:
+            elif overdue and not failure.stops:
                 outcome.refused[recipient] = f"Given up after five days. The last answer was: {failure}"
             else:
                 outcome.reason = failure.explained()
@@ -164,26 +177,26 @@ class Outbound:
         return outcome
 
     async def _resolve(self, parcel: Parcel, since: float) -> Outcome:
-        looked = time.time()
-        age, within = looked - since, self._timing.sent_copy or self._provider.sent_copy_within
-        files_copies = self._provider.sent_copy_within is not None
-        later = Outcome(reason=_DOUBT, retry_at=looked + max(self._timing.again, min(age, 60)), in_doubt=True)
-        sighting, sent = Sighting(), dict[int, bytes]()
+        now, usual = time.time(), self._provider.sent_copy_within
+        # An upload may be long, so the provider's time to file its copy runs from the end of it.
+        waited = now - self._cut_off
+        may_resend = usual is not None and now - since < _ABSENCE_COUNTS_FOR
+        later = Outcome(reason=_DOUBT, retry_at=now + max(self._timing.again, min(waited, 60)), in_doubt=True)
+        sighting, complete = Sighting(), False
         try:
+            sent: dict[int, bytes] = {}
             async with Session(self._keys) as session:
                 complete = await session.sent_since(since, sent)
             sighting = await self._office.sight(parcel, sent)
         except Failure as failure:
-            if files_copies and not failure.stops and age < _ABSENCE_COUNTS_FOR:
+            if usual is not None and not failure.stops and waited < _ABSENCE_COUNTS_FOR:
                 return later
-            complete = False
         if sighting.found:
             return Outcome(accepted=list(parcel.doubtful), message_id=sighting.found)
-        if files_copies and within is not None:
-            if age < within:
-                return later
-            if complete and sighting.absent and age < _ABSENCE_COUNTS_FOR:
-                return Outcome(reason=f"{_DOUBT}, and it is not in the Sent folder")
+        if usual is not None and waited < (self._timing.sent_copy or usual):
+            return later
+        if may_resend and complete and sighting.absent:
+            return Outcome(reason=f"{_DOUBT}, and it is not in the Sent folder")
         return Outcome(unknown=list(parcel.doubtful), reason=f"{_DOUBT}, and the Sent folder cannot tell if it went")
 
     async def _hang_up(self) -> None:

@@ -27,6 +27,17 @@ def hold(db: Database, item: Item, reason: str) -> None:
             notices.send(db, sender, f"Held: {item.subject}", text, answering=message)
 
 
+def set_aside(db: Database, item_id: int, reason: str) -> None:
+    """Take a queued item out of the queue, for the owner to decide on."""
+    item = outbox.by_id(db, item_id)
+    if not item or item.state != outbox.QUEUED:
+        return
+    sending = [one.address for one in outbox.recipients(db, item.id) if one.state == outbox.SENDING]
+    reason += " while it was being sent." if sending else "."
+    if (item := progress.settle(db, item._replace(reason=reason), unknown=sending)).state == outbox.QUEUED:
+        hold(db, item, reason)
+
+
 def get(db: Database, given: str) -> Item:
     """By its message's id, in any form that the doors take."""
     message = messages.find(db, given)

@@ -8,7 +8,7 @@ from gateway import clock
 from gateway.errors import Invalid, NotFound
 from gateway.lean import TYPE_CHECKING
 from gateway.mail import plus
-from gateway.post import holds, notices, progress, trusting
+from gateway.post import holds, notices, trusting
 from gateway.store import outbox, relays, serving
 from gateway.store.database import Database
 from gateway.store.relays import Health, Relay
@@ -70,12 +70,8 @@ def resume(db: Database, relay: Relay) -> Relay:
 def unlink(db: Database, address: str | None) -> Relay:
     """What it had yet to send is held: whether that may leave from another address is for the owner to say."""
     relay = get(db, address)
-    reason = f"Its relay, {relay.address}, was removed"
     for item in _queued(db, relay):
-        sending = [one.address for one in outbox.recipients(db, item.id) if one.state == outbox.SENDING]
-        item = progress.settle(db, item._replace(reason=f"{reason} while it was being sent"), unknown=sending)
-        if item.state == outbox.QUEUED:
-            holds.hold(db, item, item.reason if sending else f"{reason}.")
+        holds.set_aside(db, item.id, f"The relay {relay.address} was removed")
     relays.delete(db, relay.id)
     return relay
 

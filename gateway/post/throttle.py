@@ -33,7 +33,8 @@ def admitted(
     charged: dict[str, None] = {}
     for account, role in targets.items():
         drawn = [allowance for allowance in _allowances(db, message, account, verified) if allowance.limit]
-        spent = next((one for one in drawn if allowances.used(db, one.key, minute) >= one.limit), None)
+        used = allowances.used(db, [allowance.key for allowance in drawn], minute)
+        spent = next((one for one, count in zip(drawn, used, strict=True) if count >= one.limit), None)
         if spent is None:
             passed[account] = role
             charged.update((allowance.key, None) for allowance in drawn)

@@ -9,9 +9,9 @@ from gateway import clock
 from gateway.errors import GatewayError, Unavailable
 from gateway.mail import reports
 from gateway.mail.headers import Headers
-from gateway.post import inbound, letters, progress
+from gateway.post import holds, inbound, letters, progress
 from gateway.post import relays as linked
-from gateway.post.inbound import Arrival
+from gateway.post.inbound import Arrival, Route
 from gateway.post.office import Office
 from gateway.relaying import arrivals, parcels, stored
 from gateway.relaying.courtesy import Courtesy
@@ -68,10 +68,10 @@ class Desk:
                 await self._courtesy.give_way(self._store.db)
             for uid, block in arrivals.candidates(db, self._relay, blocks[start : start + _SLICE]):
                 fields = Headers(block)
-                if reports.is_structured(fields) and outbox.exists(db):
-                    interests[uid] = Interest.REPORT
-                if inbound.route(db, self._relay, fields).targets:
-                    interests[uid] = Interest.TAKE | Interest.REPORT if uid in interests else Interest.TAKE
+                route = inbound.route(db, self._relay, fields)
+                is_report = reports.is_structured(fields) and outbox.exists(db)
+                if route.targets or is_report:
+                    interests[uid] = Interest(route if route.targets else None, is_report)
         return interests
 
     async def is_ours(self, enclosed: bytes) -> bool:
@@ -117,7 +117,9 @@ class Desk:
         return self._routed(await asyncio.to_thread(arrivals.prepare, self._home, self._relay, letter), letter)
 
     def _routed(self, arrival: Arrival, letter: Letter) -> Arrival:
-        route = inbound.route(self._store.db, self._relay, arrival.letter.headers, letter.enclosed)
+        route = letter.route
+        if letter.enclosed or not isinstance(route, Route):
+            route = inbound.route(self._store.db, self._relay, arrival.letter.headers, letter.enclosed)
         return arrival._replace(route=route)
 
     async def _keep(self, role: Role, prepared: list[Arrival], cursor: Cursor | None) -> None:
@@ -141,11 +143,19 @@ class Desk:
             while (left := deadline - time.time()) > 0:
                 item = outbox.next_due(self._store.db, self._relay.id)
                 wait = (item.due - clock.now()) / 1e6 if item else left
-                if item and wait <= 0 and (parcel := await self._store.read(parcels.build, self._relay, item.id)):
+                if item and wait <= 0 and (parcel := await self._parcel(item.id)):
                     return parcel
                 # At most a minute: the loop's clock stands still while a laptop sleeps.
                 await listener.wait(min(wait, left, 60))
         return None
+
+    async def _parcel(self, item_id: int) -> Parcel | None:
+        try:
+            return await self._store.read(parcels.build, self._relay, item_id)
+        except Exception:  # A fault of ours bounces nothing, and must not hold up the mail behind it.
+            log.exception("A message could not be made ready for %s", self._relay.address)
+            await self._store.write(holds.set_aside, item_id, "The gateway failed on it (see its log)")
+            return None
 
     async def submissions(self, since: float) -> Sequence[tuple[float, int]]:
         rows = await self._store.read(relays.submissions, self._relay.id, int(since * 1e6))

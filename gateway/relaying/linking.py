@@ -28,11 +28,11 @@ TIMING = Timing(silence=20)
 
 
 @contextmanager
-def explained(doing: str) -> Iterator[None]:
+def explained(doing: str, otherwise: str = "") -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        raise GatewayError(f"{doing} failed. {failure.explained()}") from None
+        raise GatewayError(f"{doing} failed. {failure.explained()} {otherwise}".strip()) from None
 
 
 def checked_address(address: str) -> str:
@@ -92,7 +92,7 @@ async def link(
         async with Session(keys) as session:
             cursors = {str(role): stored.position_of(at) for role, at in (await starting_cursors(session)).items()}
     if check_sending:
-        with explained("Signing in to SMTP"):
+        with explained("Signing in to SMTP", "To link it all the same, add --receive-only."):
             await (await keys.sign_in(Smtp.open)).quit()
     with db.transaction():
         row = stored.row_of(account, authserv_id, stored.sealed(db, keys.secret))

@@ -5,10 +5,10 @@ from gateway.store.database import Database
 HOUR = 60
 
 
-def used(db: Database, key: str, minute: int) -> int:
+def used(db: Database, keys: list[str], minute: int) -> tuple[float, ...]:
     # One minute ahead too, as a provider's servers do not file mail in exactly the order of its arrival.
-    sql = "SELECT total(used) FROM allowances WHERE key = ? AND minute > ? AND minute <= ?"
-    return int(db.value(sql, key, minute - HOUR, minute + 1))
+    each = "(SELECT total(used) FROM allowances WHERE minute > ?1 AND minute <= ?2 AND key = ?)"
+    return db.one(f"SELECT {', '.join([each] * len(keys))}", minute - HOUR, minute + 1, *keys) if keys else ()
 
 
 def use(db: Database, keys: list[str], minute: int) -> None:

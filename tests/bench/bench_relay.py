@@ -11,13 +11,15 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from gateway.home import Home
+from gateway.mail import leaks
 from gateway.store import accounts as stored_accounts
 from gateway.store import doorbell, events, mailboxes
 from tests.bench import load
-from tests.bench.harness import Row, fresh_site, memory_mb
+from tests.bench.harness import Row, fresh_site, median_ms, memory_mb
 from tests.support import programs
 from tests.support.peers import PASSWORD, postfix_dovecot
 from tests.support.served import eventually
@@ -51,6 +53,9 @@ def run():
         yield from _latency(peer)
         yield from _backlog(peer)
         yield from _flood(peer)
+    for size in (SIZE, 5_000_000):
+        (raw,) = load.messages(1, size, seed=1)
+        yield Row(f"Looking for secrets in {size // 1000:,} KB", "ms", median_ms(partial(leaks.find, raw), 5))
 
 
 @contextmanager

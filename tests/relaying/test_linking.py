@@ -123,6 +123,13 @@ def test_each_refusal_names_its_cure_and_links_nothing(gmail):
     assert site.ok("relay", "status") == []
 
 
+def test_an_account_that_may_not_send_can_be_linked_to_receive(outlook):
+    outlook.provider.fail("smtp", "AUTH", "535 5.7.139 SmtpClientAuthentication is disabled for the Mailbox", times=9)
+    assert "--receive-only" in refusal(outlook.site, *microsoft(outlook.provider))
+    outlook.site.ok(*microsoft(outlook.provider), "--receive-only")
+    outlook.start().caught_up()
+
+
 def test_outlook_takes_no_password(outlook):
     assert "--client-id" in refusal(outlook.site, *add(outlook.provider))
     assert "--client-id" in refusal(outlook.site, *add(outlook.provider), "--password-stdin", stdin="x")

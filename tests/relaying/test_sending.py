@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from gateway.mail import outward
 from gateway.post import contact_book, holds
 from gateway.post import relays as linked
 from relay import discovery
@@ -299,3 +300,46 @@ def test_outlook_with_its_other_connections_in_use(outlook, limited):
         eventually(lambda: provider.outgoing or "432 4.3.2" in (outlook.outbox()[0]["reason"] or ""))
         assert bool(provider.outgoing) != limited
     assert outlook.settled()["state"] == "sent"
+
+
+def test_mail_keeps_its_order_across_an_outage(gmail):
+    gmail.link().start().provider.fail("smtp", "CONNECT", "421 4.7.0 Try again later", times=9999)
+    for number in range(5):
+        gmail.send(subject=str(number))
+    gmail.until("outbound", "retrying")
+    gmail.provider.heal()
+    gmail.settled()
+    assert [sent["Subject"] for sent in gmail.provider.outgoing] == list("01234")
+
+
+def test_a_message_that_trips_a_fault_of_ours_is_held_and_blocks_nothing(gmail, monkeypatch):
+    def rewrite(raw, *rest, real=outward.rewrite):
+        assert b"Subject: bad" not in raw
+        return real(raw, *rest)
+
+    monkeypatch.setattr(outward, "rewrite", rewrite)
+    gmail.link().start().expects_faults = True
+    gmail.send(subject="bad")
+    gmail.sent()
+    assert [item["state"] for item in gmail.outbox()] == ["held", "sent"]
+
+
+def test_a_sent_copy_that_is_filed_late_is_waited_for(gmail):
+    gmail.timing["sent_copy"] = 600
+    provider = gmail.link().start().provider
+    provider.sent_copy = False
+    provider.fail("smtp", "END", "keep and drop")
+    gmail.send()
+    eventually(lambda: provider.count("imap", "EXAMINE.*Sent") >= 3)
+    provider.file("sent", provider.outgoing[0].raw)
+    assert gmail.settled()["state"] == "sent" and len(provider.outgoing) == 1
+
+
+def test_the_commands_reply_to_all_leaves_with_nothing_local_in_its_header(gmail):
+    provider = gmail.link().start().provider
+    gmail.arrive(headers={"Cc": provider.tagged("carol"), "Message_ID": "<q@example.org>"})
+    gmail.site.ok("reply", "bob", gmail.caught_up().events()[0].uuid, "--all", "--body", "Yes")
+    assert gmail.settled()["state"] == "sent"
+    (sent,) = provider.outgoing
+    assert (sent.recipients, sent["Cc"], sent["In-Reply-To"]) == ([FRIEND], provider.tagged("carol"), "<q@example.org>")
+    assert b"localhost" not in sent.raw and (len(gmail.events()), len(gmail.events(name="carol"))) == (1, 2)
