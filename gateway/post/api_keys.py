@@ -8,20 +8,13 @@ from typing import NamedTuple
 
 from gateway import clock, ids
 from gateway.errors import Invalid, NotFound, Refused, SignInNeeded
-from gateway.post import credentials
-from gateway.store import accounts, api_keys, mailboxes
+from gateway.post import credentials, shapes
+from gateway.store import accounts, api_keys
 from gateway.store import credentials as stored_credentials
 from gateway.store.accounts import Account
 from gateway.store.api_keys import ApiKey
 from gateway.store.credentials import Credential
 from gateway.store.database import Database
-
-# The folders that listings leave out unless asked, each with the permission that opens it.
-GUARDED_FOLDERS = {
-    mailboxes.JUNK: "label_spam_read",
-    mailboxes.QUARANTINE: "label_blocked_read",
-    mailboxes.TRASH: "label_trash_read",
-}
 
 _KIND = "api"
 _PREFIX_LENGTH = 9
@@ -54,8 +47,9 @@ class Caller(NamedTuple):
     def covers(self, account_id: int | None) -> bool:
         return self.account is None or self.account.id == account_id
 
-    def sees(self, folder_role: str | None) -> bool:
-        return folder_role not in GUARDED_FOLDERS or self.has(GUARDED_FOLDERS[folder_role])
+    def may_read(self, labels: Collection[str]) -> bool:
+        """Each kind of mail that is hidden by default has a permission of its own."""
+        return all(self.has(permission_for(label)) for label in shapes.HIDDEN if label in labels)
 
     def require_voice(self, account: Account) -> None:
         """A person's mail is never held, and the owner's is obeyed. So a key for all inboxes writes only as agents."""
@@ -63,6 +57,10 @@ class Caller(NamedTuple):
             raise Refused(
                 f"{account.address} is a person's inbox. To write as them, use their credential or the owner's."
             )
+
+
+def permission_for(label: str) -> str:
+    return f"label_{label}_read"
 
 
 def caller(db: Database, credential: Credential) -> Caller:

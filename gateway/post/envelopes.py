@@ -9,13 +9,25 @@ from gateway.store.database import Database
 from gateway.store.events import Event
 from gateway.store.listing import Filter, Item
 
-SPAM = "message.received.spam"
+SPAM, UNAUTHENTICATED = "message.received.spam", "message.received.unauthenticated"
+# What a subscriber gets unless it names the types.
+USUAL = (events.RECEIVED, events.SENT, events.BOUNCED)
 # The types that AgentMail's SDK knows, with the key of each one's payload. It misreads any other.
-PAYLOADS = {events.RECEIVED: "message", SPAM: "message", events.SENT: "send", events.BOUNCED: "bounce"}
+PAYLOADS = {
+    events.RECEIVED: "message",
+    SPAM: "message",
+    UNAUTHENTICATED: "message",
+    events.SENT: "send",
+    events.BOUNCED: "bounce",
+}
 
 
 def event_type(event: Event) -> str:
-    return SPAM if event.type == events.RECEIVED and event.folder == mailboxes.JUNK else event.type
+    if event.type != events.RECEIVED:
+        return event.type
+    if event.folder == mailboxes.JUNK:
+        return SPAM
+    return UNAUTHENTICATED if shapes.UNAUTHENTICATED in event.detail.get("labels", ()) else event.type
 
 
 def envelope(db: Database, event: Event) -> Json:
@@ -38,9 +50,10 @@ def envelope(db: Database, event: Event) -> Json:
 def _received(db: Database, event: Event) -> Json:
     if not (item := _copy(db, event)):
         return {}
-    thread = threads.one(db, Filter([item.account_id], also=[item.role or ""], thread_id=event.thread_id))
-    assert thread is not None
-    return {"message": shapes.message(db, item), "thread": shapes.thread_item(db, thread, [item.account_id])}
+    wanted = shapes.showing(Filter([item.account_id], thread_id=event.thread_id), shapes.labels_of(item))
+    if not (thread := threads.one(db, wanted)):  # A mail client has made a draft of it.
+        return {}
+    return {"message": shapes.message(db, item), "thread": shapes.thread_item(db, thread, wanted)}
 
 
 def _copy(db: Database, event: Event) -> Item | None:

@@ -1,7 +1,7 @@
 """Messages and threads in AgentMail's JSON, the same in the HTTP API, its WebSocket and webhooks."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +18,10 @@ from gateway.store.threads import Thread
 
 Json = dict[str, Any]
 
-BLOCKED = "blocked"
+BLOCKED, UNAUTHENTICATED = "blocked", "unauthenticated"
+# The labels of mail that is left out unless it is asked for, and the folder that each stands for, if any.
+HIDDEN = {**labels.FOLDERS, BLOCKED: mailboxes.QUARANTINE, UNAUTHENTICATED: None}
+
 # A thread's item lists the attachments of its newest so many messages.
 _THREAD_SCAN = 20
 _BARE_NAME = re.compile(r"\w[\w' -]*")
@@ -38,6 +41,19 @@ def spelled(name: str, address: str) -> str:
 
 def people(fields: Headers, name: bytes) -> list[str]:
     return [spelled(*person) for person in addresslist.addresses(fields, name)] if name in fields else []
+
+
+def ancestry(fields: Headers) -> Json:
+    return present(
+        in_reply_to=next(iter(headers.message_ids(fields.get(b"in-reply-to"))), None),
+        references=headers.message_ids(fields.get(b"references")),
+    )
+
+
+def showing(wanted: Filter, hidden: Collection[str]) -> Filter:
+    """The filter with these HIDDEN kinds let in, and no others."""
+    also = [folder for label, folder in HIDDEN.items() if folder and label in hidden]
+    return wanted._replace(also=also, without=() if UNAUTHENTICATED in hidden else (UNAUTHENTICATED,))
 
 
 def labels_of(item: Item) -> list[str]:
@@ -81,13 +97,12 @@ def message(db: Database, item: Item) -> Json:
     )
 
 
-def thread_item(db: Database, thread: Thread, accounts: Sequence[int] | None) -> Json:
-    """`accounts` are those whose copies the thread was summed up from."""
+def thread_item(db: Database, thread: Thread, found_by: Filter) -> Json:
     last = thread.last
     gist = _gist(db, last.message)
     files = gist.get("attachments")
     if thread.count > 1:
-        wanted = Filter(accounts, also=[last.role or ""], thread_id=thread.id, once=True)
+        wanted = Filter(found_by.accounts, also=found_by.also, without=found_by.without, thread_id=thread.id, once=True)
         newest = listing.page(db, wanted, _THREAD_SCAN).items
         files = [file for item in reversed(newest) for file in _gist(db, item.message).get("attachments", ())]
     return {
@@ -160,7 +175,6 @@ def _gist_of(db: Database, message: Message, fields: Headers, parts: list[Attach
             subject=message.subject,
             preview=reading.preview(db, message),
             attachments=attachments(message, parts),
-            in_reply_to=next(iter(headers.message_ids(fields.get(b"in-reply-to"))), None),
-            references=headers.message_ids(fields.get(b"references")),
         ),
+        **ancestry(fields),
     }

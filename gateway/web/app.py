@@ -20,7 +20,7 @@ _API = "gateway.web.v0.app"
 _MODULES = {
     "/v0": _API,
     "/openapi.json": _API,
-    "/mcp": "gateway.mcp.mount",
+    "/mcp": "gateway.web.mcp",
     "/workers": "gateway.web.workers",
     "/mail": "gateway.web.page.app",
     "/mail/config-v1.1.xml": "gateway.web.autoconfig",

@@ -5,14 +5,12 @@ from typing import Any
 from starlette.responses import JSONResponse
 
 from gateway.errors import Conflict, GatewayError, Invalid, NotFound, Refused, SignInNeeded, TooLarge, Unavailable
+from gateway.post.api_keys import MissingPermission
+from gateway.post.pausing import Paused
 
 
 class NoCredential(SignInNeeded):
     """The request has no Bearer key."""
-
-
-class MissingPermission(Refused):
-    """The key is good, but may not do this."""
 
 
 class Rejected(Refused):
@@ -40,6 +38,7 @@ _KINDS: dict[type, tuple[int, str, str]] = {
     Refused: (403, "ForbiddenError", "forbidden"),
     MissingPermission: (403, "ForbiddenError", "missing_permission"),
     Rejected: (403, "MessageRejectedError", "message_rejected"),
+    Paused: (403, "MessageRejectedError", "inbox_paused"),
     Taken: (403, "IsTakenError", "resource_taken"),
     NotFound: (404, "NotFoundError", "not_found"),
     Conflict: (409, "ConflictError", "conflict"),

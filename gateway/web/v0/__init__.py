@@ -1,0 +1,1 @@
+"""The HTTP API: the routes of AgentMail's /v0, as its SDK uses them."""
