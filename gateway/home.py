@@ -49,7 +49,7 @@ def make_folder(path: str) -> None:
     if not os.path.isdir(path):
         make_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
-        _sync_folder(os.path.dirname(path))
+        sync_folder(os.path.dirname(path))
 
 
 def write_file(path: str, data: bytes, mode: int = 0o600) -> None:
@@ -66,7 +66,7 @@ def write_file(path: str, data: bytes, mode: int = 0o600) -> None:
     except OSError:
         remove_file(draft)
         raise
-    _sync_folder(folder)
+    sync_folder(folder)
 
 
 def remove_file(path: str) -> None:
@@ -76,7 +76,7 @@ def remove_file(path: str) -> None:
         pass
 
 
-def _sync_folder(path: str) -> None:
+def sync_folder(path: str) -> None:
     if os.name == "posix" and os.access(path, os.R_OK):  # Windows cannot open a folder.
         descriptor = os.open(path, os.O_RDONLY)
         try:
