@@ -23,6 +23,7 @@ _HTML_HISTORY = (
     r"(?:gmail_quote|moz-cite-prefix|yahoo_quoted|protonmail_quote|divRplyFwdMsg|appendonsend|type=.?cite)"
 )
 _MAX_MARK = 400  # No mailer's mark is longer, and the patterns then see no long line.
+_MAX_FRESH_LINES = 2000  # Nobody types more above a quotation, and a sender could make the search slow.
 
 
 def split(text: str, subject: str = "") -> tuple[str, str]:
@@ -32,10 +33,12 @@ def split(text: str, subject: str = "") -> tuple[str, str]:
     lines = text.split("\n")
     start, end = _marked_quotation(lines)
     start = _unmarked_history(lines, start)
-    if any(re.match(_FORWARD_MARK, line[:_MAX_MARK]) for line in lines[: start + 1] if line[:1] in ("-", "B")):
+    if start == end or any(
+        re.match(_FORWARD_MARK, line[:_MAX_MARK]) for line in lines[: start + 1] if line[:1] in ("-", "B")
+    ):
         return text, ""
     fresh = "\n".join(lines[:start]).rstrip()
-    if start == end or not fresh:
+    if not fresh:
         return text, ""
     signature = "\n".join(lines[end:]).rstrip()
     return f"{fresh}\n\n{signature}" if signature else fresh, "\n".join(lines[start:end]).strip("\n")
@@ -83,7 +86,7 @@ def _is_attribution(line: str) -> bool:
 
 def _unmarked_history(lines: list[str], end: int) -> int:
     """Outlook quotes with no `>`: a block of header lines, and then the old text."""
-    for index, line in enumerate(lines[:end]):
+    for index, line in enumerate(lines[: min(end, _MAX_FRESH_LINES)]):
         if len(line) > _MAX_MARK or not (":" in line[:8] or line.startswith("--")):
             continue
         if re.fullmatch(_ORIGINAL, line.strip()):

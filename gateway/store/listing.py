@@ -180,10 +180,11 @@ def prepare(db: Database) -> None:
 def _rows(db: Database, wanted: Filter, start: int, ascending: bool, extra: str) -> Iterator[Any]:
     prepare(db)
     where, values = conditions(wanted)
-    values["start"] = start
+    low, high = _span(db, wanted)
+    values["low"], values["high"] = (max(low, start), high) if ascending else (low, min(high, start))
 
     def run(source: str, key: str, mailbox: int | None = None) -> Iterator[Any]:
-        order = f"{key} >= :start ORDER BY {key}" if ascending else f"{key} <= :start ORDER BY {key} DESC"
+        order = f"{key} BETWEEN :low AND :high ORDER BY {key} {'ASC' if ascending else 'DESC'}"
         only = "" if mailbox is None else "e.mailbox_id = :mailbox AND "
         sql = f"{_SELECT} FROM {source} WHERE {only}{where} AND {extra} AND {order}"
         return db.execute(sql, {**values, "mailbox": mailbox})
@@ -203,6 +204,17 @@ def _rows(db: Database, wanted: Filter, start: int, ascending: bool, extra: str)
     from heapq import merge
 
     return merge(*streams, key=lambda row: row[0], reverse=not ascending)
+
+
+def _span(db: Database, wanted: Filter) -> tuple[int, int]:
+    """The row ids between which all mail of the wanted time lies, so that the rest is not read."""
+    if (wanted.after is None and wanted.before is None) or wanted.messages is not None:
+        return 0, _LAST
+    low, high = db.one(
+        "SELECT min(id), max(id) FROM messages INDEXED BY messages_by_time WHERE created > ? AND created < ?",
+        *(-_LAST if wanted.after is None else wanted.after, _LAST if wanted.before is None else wanted.before),
+    )
+    return low or 0, high or 0
 
 
 def _folders(db: Database, wanted: Filter) -> list[tuple[int, bool]]:

@@ -156,6 +156,8 @@ def test_pages_cover_each_item_once_across_folders(db, who, ascending, merged, m
     assert len({(item.message.id, item.account) for item in everything(Filter())}) == 12
     assert [item.message for item in everything(Filter(subjects=["ü2"], senders=["ALI"], once=True))] == [sent[4]]
     assert len(everything(Filter([who["bob"].id], unread=True), threads.page)) == 8
+    between = Filter([who["bob"].id], after=sent[1].created, before=sent[6].created)
+    assert [item.message for item in everything(between)] == sent[2:6]
     with pytest.raises(Invalid):
         listing.page(db, Filter(), cursor="9" * 30 + ".1")
 
