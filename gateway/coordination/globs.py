@@ -14,7 +14,7 @@ from functools import lru_cache
 from gateway.lean import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from typing import TypeVar
 
     T = TypeVar("T")
@@ -69,6 +69,21 @@ def overlap(one: str, other: str, one_is_folder: bool = False, other_is_folder: 
     if not (first.ending.endswith(second.ending) or second.ending.endswith(first.ending)):
         return False
     return any(_meet(glob, rival, _names_meet) for glob in first.readings for rival in second.readings)
+
+
+def neighbours(patterns: Sequence[tuple[str, bool]]) -> Iterator[tuple[int, list[int]]]:
+    """Each pattern's position, with those of patterns that it may overlap. Every pair that does overlap is given."""
+    groups: dict[str, dict[str, list[int]]] = {}
+    for position, (pattern, is_folder) in enumerate(patterns):
+        analysed = _analysed(pattern, is_folder)
+        ending = "" if analysed.plain else analysed.ending  # A plain path may turn out to be a folder.
+        groups.setdefault(stem(pattern), {}).setdefault(ending, []).append(position)
+    for position, (pattern, is_folder) in enumerate(patterns):
+        start, own = stem(pattern), _analysed(pattern, is_folder).ending
+        for length in range(len(start) + 1):
+            for ending, others in groups[start[:length]].items() if start[:length] in groups else ():
+                if own.endswith(ending) or ending.endswith(own):
+                    yield position, others
 
 
 class Paths:

@@ -5,6 +5,7 @@ Invariant: looking for conflicts and granting share a transaction, so of two tha
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import islice
 
 from gateway import clock
@@ -119,12 +120,20 @@ def force_release(db: Database, reservation_id: int, by: Account, within: Projec
 
 def contested(db: Database, project_id: int) -> set[int]:
     """The ids of the live reservations that conflict with another."""
+    return set(_contested(tuple(reservations.live(db, project_id))))
+
+
+@lru_cache(32)  # The page asks again at every change of anything, and pairs of globs are many.
+def _contested(live: tuple[Reservation, ...]) -> set[int]:
     found: set[int] = set()
-    for one in reservations.live(db, project_id):
-        if one.id not in found and (
-            held := _conflicts(db, project_id, one.account_id, one.path, one.folder, one.exclusive)
-        ):
-            found.update((one.id, *held))
+    for position, others in globs.neighbours([(one.path, one.folder) for one in live]):
+        one = live[position]
+        for other in map(live.__getitem__, others):
+            if one.id in found and other.id in found:
+                continue
+            rivals = one.account_id != other.account_id and (one.exclusive or other.exclusive)
+            if rivals and globs.overlap(one.path, other.path, one.folder, other.folder):
+                found.update((one.id, other.id))
     return found
 
 

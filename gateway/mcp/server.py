@@ -7,6 +7,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, ResourceSecurity
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult
+from pydantic import ValidationError
 
 from gateway import __version__
 from gateway.mcp import contacts, identity, inbox, macros, reserving, resources, sending, threads, toolbox, waiting
@@ -52,4 +53,10 @@ class Server(MCPServer[None]):
         arguments = {key if key in known else _ALIASES.get(key, key): value for key, value in arguments.items()}
         if unknown := [key[:100] for key in arguments if key not in known]:
             raise ToolError(f"{name} has no parameter {unknown[0]}. Call it again with: {', '.join(known)}.")
-        return await super().call_tool(name, arguments, context)
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if type(error) is not ToolError or not isinstance(error.__cause__, ValidationError):
+                raise
+            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.__cause__.errors())
+            raise ToolError(f"Call {name} again with these put right. {faults}.") from None

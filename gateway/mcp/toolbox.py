@@ -25,8 +25,8 @@ from gateway.store.projects import Project
 F = TypeVar("F", bound=Callable[..., Any])
 Json = dict[str, Any]
 
-ProjectKey = Annotated[str, Field(description="The project's absolute path. Optional with your own credential.")]
-AgentName = Annotated[str, Field(description="Your name, such as GreenCastle. Optional with your own credential.")]
+ProjectKey = Annotated[str, Field(description="The project's absolute path. Needed unless your key implies it.")]
+AgentName = Annotated[str, Field(description="Your name, like GreenCastle. Needed unless your key implies it.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 # Models often give one value where a list is wanted.
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

@@ -90,13 +90,13 @@ def _spans(text: str, shown: str) -> Iterator[tuple[int, int]]:
         yield from (found.span() for found in pattern.finditer(_indexed(shown)))
         return
     # Folding changes lengths, so keep where each character, or each run of ASCII, went.
-    pieces = re.findall(r"[\0-\x7f]+|.", shown)
+    pieces: list[str] = re.findall(r"[\0-\x7f]+|.", shown)
     folded = [_indexed(piece) if piece.isascii() else _indexed_character(piece) for piece in pieces]
     starts, folded_starts = ([0, *accumulate(map(len, each))] for each in (pieces, folded))
 
     def origin(position: int) -> int:
         index = bisect_right(folded_starts, position) - 1
-        return starts[index] + (position - folded_starts[index]) * pieces[index].isascii()
+        return starts[index] + (position - folded_starts[index] if pieces[index].isascii() else 0)
 
     for found in pattern.finditer("".join(folded)):
         yield origin(found.start()), origin(found.end() - 1) + 1

@@ -74,6 +74,13 @@ def test_any_text_is_a_pattern_that_covers_itself(one, other):
     assert globs.Paths([one]).covered_by(one) == [one]
 
 
+@given(st.lists(st.tuples(patterns, st.booleans()), max_size=8))
+def test_neighbours_leave_out_no_pair_that_overlaps(some):
+    offered = {frozenset((one, other)) for one, others in globs.neighbours(some) for other in others}
+    for (one, (a, a_folder)), (other, (b, b_folder)) in itertools.combinations(enumerate(some), 2):
+        assert {one, other} in offered or not globs.overlap(a, b, a_folder, b_folder)
+
+
 def test_many_stars_do_not_make_matching_hang():
     assert globs.Paths(["a" * 250 + "/b"]).covered_by("*a" * 100 + "b") == []
     assert globs.Paths(["a/" * 200 + "b/c"]).covered_by("**/a/" * 50 + "**/b") == []

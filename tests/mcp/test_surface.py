@@ -121,6 +121,7 @@ def test_mistakes_get_the_cure(tools, folder):
     assert "fetch_inbox" in tools.error("mark_message_read", agent_name="BlueLake", message_id="7")
     assert "Only the command line and the owner broadcast" in tools.refused("BlueLake", "*")
     assert "no parameter exclusiv" in tools.error("file_reservation_paths", agent="BlueLake", paths="a", exclusiv=False)
+    assert re.search("subject: Field required.*importance: .*'urgent'", tools.error("send_message", importance="asap"))
     assert "Did you mean send_message" in tools.error("send_mesage")
     assert "No reservation" in tools.error("force_release_file_reservation", agent="BlueLake", reservation_id=10**30)
     assert tools.file_reservation_paths(agent="BlueLake", paths="a.py", ttl=60)["granted"][0]["path"] == "a.py"
