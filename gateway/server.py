@@ -50,7 +50,7 @@ async def run(home: Home, trust_loopback: bool = False) -> AsyncIterator[Running
         if trust_loopback:
             trusting.check_home(store.db)
         access = stack.enter_context(closing(Access(store.db)))
-        sockets = {door: stack.enter_context(_listen(home, door)) for door in Ports._fields}
+        sockets = {door: stack.enter_context(listen(home, door)) for door in Ports._fields}
         certificates = Certificates(home)
         await store.write(credentials.ensure_password, accounts.get(store.db, names.OWNER))
 
@@ -72,7 +72,7 @@ async def run(home: Home, trust_loopback: bool = False) -> AsyncIterator[Running
         yield Running(office, certificates.ca_file)
 
 
-def _listen(home: Home, door: str) -> socket.socket:
+def listen(home: Home, door: str) -> socket.socket:
     host, port = home.settings.server.host, getattr(home.settings.server, f"{door}_port")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -33,7 +33,8 @@ def for_error(error: Exception) -> str:
         return str(error)
     for kind, code in _CODES:
         if isinstance(error, kind):
-            return reply(code, error)
+            log.debug("SMTP refused: %s", refusal := reply(code, error))
+            return refusal
     if isinstance(error, Unavailable):
         log.warning("A message was put off: %s", error)
         return reply("451 4.3.0", error)

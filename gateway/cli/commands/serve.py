@@ -18,6 +18,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from gateway import __version__
 from gateway.cli import output
 from gateway.home import Home
 from gateway.mail import names
@@ -26,6 +27,8 @@ from gateway.store.serving import Ports
 
 if TYPE_CHECKING:
     from gateway.server import Running
+
+log = logging.getLogger(__name__)
 
 _FLAGS = ("host", *(f"{door}_port" for door in Ports._fields))
 
@@ -63,7 +66,10 @@ def _run(args: Namespace) -> None:
             gc.freeze()  # What the imports made never dies, so no collection need walk it.
             print(_welcome(running), file=sys.stderr, flush=True)
             output.show({"ready": True, **running.office.server.ports._asdict()}, indent=None)
+            log.info("Started agent-mail-gateway %s (process %d)", __version__, os.getpid())
             await stop.wait()
+            log.info("Stopping")
+        log.info("Stopped")
 
     with asyncio.Runner(loop_factory=server.loop_factory()) as runner:
         runner.run(serve())
