@@ -12,7 +12,7 @@ _DROPPED = re.compile(
     rb"from|sender|reply-to|message-id|bcc|resent-.*|received|return-path|delivered-to|x-original-to|x-agent-mail-.*"
     rb"|authentication-results|dkim-signature|arc-.*|x-microsoft-original-message-id"
 )
-_LOCAL_ADDRESS = re.compile(r"(?i)([\w.:+-]{0,100})@localhost\b(?:\.localdomain\b)?")
+_LOCAL_ADDRESS = re.compile(r"(?i)([\w.:+-]{0,100}+)@localhost\b(?:\.localdomain\b)?")
 
 
 def is_fit_id(message_id: str) -> bool:
@@ -27,6 +27,8 @@ def rewrite(
     """`name` is the sending account's. `known_as` gives the Message-ID by which outsiders know an earlier message."""
 
     def outside(text: str) -> str:
+        if "@localhost" not in text.lower():
+            return text
         return _LOCAL_ADDRESS.sub(lambda local: plus.address(linked, local[1].replace(":", ".")), text)
 
     def mailbox(shown: str, address: str) -> str:

@@ -25,7 +25,7 @@ from relay.office import Cursor, Interest, Letter, Outcome, Parcel, Role, Side, 
 log = logging.getLogger(__name__)
 
 # Letters in one write, and while local mail is moving, as that waits for the same writer.
-_CHUNK, _SMALL_CHUNK = 25, 5
+_CHUNK, _SMALL_CHUNK = 50, 5
 # Headers sorted between two turns of the event loop.
 _SLICE = 100
 

@@ -105,7 +105,7 @@ def _latency(peer):
             lines = watcher.makefile("rb")
             watcher.sendall(b"a EXAMINE INBOX\r\nb IDLE\r\n")
             next(line for line in lines if line.startswith(b"+"))
-            for raw in load.messages(15, SIZE, "friend@example.org", "quick+bob@example.com"):
+            for raw in load.messages(9, SIZE, "friend@example.org", "quick+bob@example.com"):
                 last = events.last_id(db)
                 writer.append("INBOX", None, None, raw)
                 next(line for line in lines if line.endswith(b"EXISTS\r\n"))
@@ -116,15 +116,17 @@ def _latency(peer):
     yield Row("The provider's EXISTS to our event, median", "ms", statistics.median(times) * 1000, goal="under 50 ms")
 
 
-def _mixed(user):
+def _mixed(user, step=1):
     """A week's mail: every eleventh message is for an agent, and a third of the rest are replies."""
     start, total = time.time() - WEEK, TAGGED * 11
-    for number, raw in enumerate(load.messages(total, SIZE, "SENDER", "RECIPIENT", seed=1)):
+    samples = list(load.messages(500, SIZE, "SENDER", "RECIPIENT", seed=1))
+    for number in range(step - 1, total, step):
         to = f"{user}+bob@example.com" if number % 11 == 10 else f"{user}@example.com"
-        raw = raw.replace(b"SENDER", b"p%d@d%d.example.org" % (number % 997, number % 97), 1)
+        raw = samples[number % 500].replace(b"<SENDER", b"<p%d@d%d.example.org" % (number % 997, number % 97), 1)
+        raw = raw.replace(b"RECIPIENT", to.encode(), 1).replace(b"Message-ID: <", b"Message-ID: <%d." % number, 1)
         reply = b"In-Reply-To: <earlier+%d@example.org>\r\n" % number if number % 3 == 0 else b""
         trace = f"Return-Path: <p@example.org>\r\nDelivered-To: {to}\r\n".encode()
-        yield start + WEEK * number / total, trace + reply + raw.replace(b"RECIPIENT", to.encode(), 1)
+        yield start + WEEK * number / total, trace + reply + raw
 
 
 def _backlog(peer):
@@ -132,7 +134,7 @@ def _backlog(peer):
     with _linked(peer, "busy") as site, tempfile.TemporaryDirectory() as folder:
         _file(peer, "busy", _mixed("busy"))
         # mbsync cannot choose by tag, so it gets a mailbox with only the agents' mail.
-        _file(peer, "sorted", (arrival for number, arrival in enumerate(_mixed("busy")) if number % 11 == 10))
+        _file(peer, "sorted", _mixed("busy", step=11))
         config = Path(folder, "mbsyncrc")
         config.write_text(_MBSYNC.format(port=peer.imap, user="sorted", password=PASSWORD, folder=folder))
         start = time.perf_counter()
@@ -189,7 +191,7 @@ def _flood(peer):
             "flooded",
             ((now, raw) for raw in load.messages(FLOOD, SIZE, "x@example.net", "flooded+carol@example.com")),
         )
-        local = iter(load.framed(load.messages(20_000, SIZE)))
+        local = iter(load.framed(load.messages(1000, SIZE)))
         site.start()
         with load.Sender(site.ports.smtp, 1, ("alice", site.password("alice"))) as sender:
 
@@ -200,11 +202,13 @@ def _flood(peer):
                 return (time.perf_counter() - start) * 1000
 
             eventually(lambda: _total(db, "carol", mailboxes.QUARANTINE))
-            during = []
-            while _total(db, "carol", mailboxes.QUARANTINE) < FLOOD - 20:
-                during.append(send())
-            time.sleep(2)  # The search index catches up.
-            usual = [send() for _ in range(200)]
+            during, lone = [send() for _ in range(300)], []
+            assert _total(db, "carol", mailboxes.QUARANTINE) < FLOOD - 20
+            # The flood speeds up again once local mail has been quiet for a second.
+            while time.sleep(1.2) or _total(db, "carol", mailboxes.QUARANTINE) < FLOOD - 20:
+                lone.append(send())
+            usual = [send() for _ in range(300)]
     yield Row("Local mail, send to stored, with no flood: median", "ms", statistics.median(usual))
     yield Row(f"The same during a flood of {FLOOD:,}: median", "ms", statistics.median(during), goal="no delay")
     yield Row("The same: 99th percentile", "ms", statistics.quantiles(during, n=100, method="inclusive")[-1])
+    yield Row("The same: the slowest of those sent after a pause", "ms", max(lone, default=0))

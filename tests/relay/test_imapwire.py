@@ -14,12 +14,16 @@ def frame(data, step=1 << 20, limit=1 << 16):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.lists(st.lists(st.sampled_from([b"\r\n", b"{3}", b"(", b"A1 OK", b" UID 9", b"\xff"])).map(b"".join)),
-    st.integers(1, 40),
+    st.integers(1, 400),
     st.integers(1, 30),
+    st.booleans(),
 )
-def test_any_bodies_in_any_pieces(bodies, step, limit):
+def test_any_bodies_in_any_pieces(bodies, step, limit, uid_last):
+    shape = (
+        b"* 1 FETCH (BODY[] %(body)s UID %(uid)d)\r\n" if uid_last else b"* 1 FETCH (UID %(uid)d BODY[] %(body)s)\r\n"
+    )
     data = b"".join(
-        b"* 1 FETCH (BODY[] {%d}\r\n%s UID %d)\r\n" % (len(body), body, uid) for uid, body in enumerate(bodies, 1)
+        shape % {b"uid": uid, b"body": b"{%d}\r\n%s" % (len(body), body)} for uid, body in enumerate(bodies, 1)
     )
     responses = frame(data + b"A1 OK done {2}\r\n", step, limit)
     found = {uid: response.literal for uid, response in imapwire.sections(responses).items()}
