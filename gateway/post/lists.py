@@ -69,6 +69,8 @@ def objection(db: Database, account: Account, message: Message) -> str:
     """Why the account's lists keep this message out, or ""."""
     if message.trust == trust.OWNER or not lists.in_use(db):
         return ""
+    if account.kind == accounts.OWNER and message.sender:  # Any account can reach the owner.
+        return ""
     parent = messages.by_uuid(db, message.parent) if message.parent else None
     direction = lists.REPLY if parent and parent.sender == account.name else lists.RECEIVE
     return _objection(db, account, direction, names.address(message.sender) if message.sender else message.from_address)

@@ -51,6 +51,8 @@ class Desk:
             return
         if failure:
             log.warning("%s, %s, %s: %s", self._relay.address, side, state, failure.explained())
+        elif side in self._reported:
+            log.info("%s, %s: working again", self._relay.address, side)
         try:
             await self._store.write(linked.report, self._relay, side, state, error, cure)
             self._reported[side] = state, error

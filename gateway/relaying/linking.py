@@ -99,15 +99,19 @@ async def link(
         return linked.link(db, row._replace(is_default=is_default), cursors)
 
 
-async def check(db: Database, relay: Relay, seconds: float) -> dict[str, Any]:
-    """It needs no server. What was stopped goes on again if the round trip works."""
+def keys_of(db: Database, relay: Relay) -> Keys:
+    """For signing in from a command. A token that is refreshed meanwhile is saved."""
 
     async def save(secret: Secret) -> None:
         with db.transaction():
             relays.set_secret(db, relay, stored.sealed(db, secret))
 
-    keys = Keys(stored.account_of(db.home, relay), stored.secret_of(db.home, relay), TIMING, save)
-    found = await round_trip(keys, seconds)
+    return Keys(stored.account_of(db.home, relay), stored.secret_of(db.home, relay), TIMING, save)
+
+
+async def check(db: Database, relay: Relay, seconds: float) -> dict[str, Any]:
+    """It needs no server. What was stopped goes on again if the round trip works."""
+    found = await round_trip(keys_of(db, relay), seconds)
     result = {"address": relay.address, "ok": not found.failure, "seconds": found.steps, **found.facts}
     if found.failure:
         return result | {"error": f"The step '{found.failed_step}' failed. {found.failure.explained()}"}

@@ -44,6 +44,11 @@ def test_only_shuts_out_the_rest_but_never_the_owner(db, people):
     with pytest.raises(Refused, match="not on the send allow list"):
         write(db, alice, bob)
     assert allowed(db, bob, "a@example.net")
+    lists.add(db, None, "receive", "allow", "example.org", only=True)
+    owner = accounts.get(db, "owner")
+    for sender, recipient in ((bob, owner), (owner, bob), (bob, alice)):
+        write(db, sender, recipient)
+    assert [item.account for item in stored.listed(db)] == ["alice"]
 
 
 def test_a_reply_meets_only_the_reply_lists_and_blocked_mail_can_be_released(db, people):
