@@ -1,0 +1,1 @@
+"""The web page at /mail, for the person in charge."""

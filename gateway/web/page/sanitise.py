@@ -1,0 +1,123 @@
+"""Turns a sender's Markdown and HTML into markup that can run nothing and load nothing.
+
+Markdown goes into our own page, so it keeps no class, id or style with which to pass for a part of it. HTML mail keeps
+its styles, and so is shown only in a sandboxed frame. The content security policies in responses.py back both.
+"""
+
+import base64
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from urllib.parse import unquote
+
+import nh3
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markupsafe import Markup
+
+from gateway.errors import TooLarge
+from gateway.mail.text import Attachment
+
+# The parser is Python, at about 1 ms a kilobyte. Longer text is shown as it was typed.
+MARKDOWN_CHARACTERS = 20_000
+# An HTML parser's time grows with the square of the nesting.
+_HTML_TAGS = 20_000
+_HTML_CHARACTERS = 5_000_000
+# One image can be named any number of times.
+_IMAGE_CHARACTERS = 15_000_000
+
+_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_NEW_TAB = {"a": {"target": "_blank"}}
+_RASTER = ("image/png", "image/jpeg", "image/gif", "image/webp")  # Not SVG, which is a document.
+_EMBEDDED = tuple(f"data:{kind};" for kind in _RASTER)
+# What lets CSS fetch, and the escape that could spell any of it.
+_CSS_FETCH = re.compile(r"\\|@import|(?:url|src|image|image-set)(?=\s*\()", re.IGNORECASE)
+_STYLE_ELEMENT = re.compile(r"(?<=<style>).*?(?=</style>)", re.DOTALL)
+_LAYOUT = {"align", "bgcolor", "border", "cellpadding", "cellspacing", "class", "color", "colspan", "dir", "face"}
+_LAYOUT |= {"height", "id", "lang", "rowspan", "size", "style", "valign", "width"}
+
+
+class _Renderer(RendererHTML):
+    def image(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
+        """A link to the image: loading it would tell its host that the mail was read."""
+        token = tokens[idx]
+        return Markup('<a href="{}">Image: {}</a>').format(token.attrs["src"], token.content or token.attrs["src"])
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """Any other link stays the text that it was."""
+        return bool(_LINK.match(url))
+
+
+# Link definitions are off because they render as nothing: the owner should see all the words that an agent reads.
+_parser = _Parser("gfm-like", {"html": False, "breaks": True}, renderer_cls=_Renderer).disable("reference")
+assert _parser.linkify
+_parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # README.md and main.py are not hosts.
+
+
+def _markdown_attribute(tag: str, name: str, value: str) -> str | None:
+    return value if name != "href" or _LINK.match(value) else None
+
+
+_markdown_cleaner = nh3.Cleaner(
+    tags=nh3.ALLOWED_TAGS - {"img"},
+    attributes={"a": {"href"}, "ol": {"start"}},
+    attribute_filter=_markdown_attribute,
+    set_tag_attribute_values=_NEW_TAB,
+)
+
+
+def markdown(text: str) -> Markup:
+    return _rendered(text) if len(text) <= MARKDOWN_CHARACTERS else Markup("<pre>{}</pre>").format(text)
+
+
+@lru_cache(maxsize=128)  # An open thread is drawn again at every change.
+def _rendered(text: str) -> Markup:
+    clean = _markdown_cleaner.clean(_parser.render(text))
+    return Markup(clean.replace("<li>[ ] ", '<li class="task">').replace("<li>[x] ", '<li class="task done">'))
+
+
+def fits_frame(html: str) -> bool:
+    return len(html) <= _HTML_CHARACTERS and html.count("<") <= _HTML_TAGS
+
+
+def html_mail(html: str, attachments: Sequence[Attachment]) -> str:
+    """Images that came in the message are embedded; all others are left out."""
+    if not fits_frame(html):
+        raise TooLarge("This HTML is too large to show. Read its text, or download the message.")
+    enclosed = {one.content_id: one for one in attachments if one.content_id and one.content_type in _RASTER}
+    room = _IMAGE_CHARACTERS
+
+    def source(value: str) -> str | None:
+        nonlocal room
+        if value.lower().startswith(_EMBEDDED):
+            return value
+        if room > 0 and value.lower().startswith("cid:") and (image := enclosed.get(unquote(value[4:]))):
+            value = f"data:{image.content_type};base64,{base64.b64encode(image.data()).decode()}"
+            room -= len(value)
+            if room >= 0:
+                return value
+        return None
+
+    def attribute(tag: str, name: str, value: str) -> str | None:
+        if name == "style":
+            return _without_fetches(value)
+        return source(value.strip()) if name == "src" else _markdown_attribute(tag, name, value.strip())
+
+    clean = nh3.clean(
+        html,
+        tags=nh3.ALLOWED_TAGS | {"style", "font", "tfoot", "section", "main", "address"},
+        clean_content_tags={"script", "title"},
+        attributes={"*": _LAYOUT, "a": {"href"}, "img": {"src", "alt"}, "ol": {"start"}},
+        attribute_filter=attribute,
+        set_tag_attribute_values=_NEW_TAB,
+        url_schemes={"http", "https", "mailto", "cid", "data"},
+    )
+    return _STYLE_ELEMENT.sub(lambda found: _without_fetches(found[0]), clean)
+
+
+def _without_fetches(css: str) -> str:
+    # Replaced, not removed: taking characters out could join the rest into a closing tag.
+    return _CSS_FETCH.sub("blocked", css)
