@@ -22,6 +22,7 @@ _MODULES = {
     "/openapi.json": _API,
     "/mcp": "gateway.web.mcp",
     "/workers": "gateway.web.workers",
+    "/metrics": "gateway.web.metrics",
     "/mail": "gateway.web.page.app",
     "/mail/config-v1.1.xml": "gateway.web.autoconfig",
     "/.well-known/autoconfig/mail/config-v1.1.xml": "gateway.web.autoconfig",

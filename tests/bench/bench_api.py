@@ -1,0 +1,149 @@
+"""The HTTP API beside Mailpit's, on the same mail. BENCH_MESSAGES sets how much: loading it takes most of the time."""
+
+import itertools
+import json
+import os
+import random
+import re
+import socket
+import time
+from contextlib import closing
+from urllib.parse import quote
+
+from websockets.sync.client import connect
+
+from gateway.store import index
+from tests.bench import load
+from tests.bench.harness import Row, fresh_site, median_ms, memory_mb
+from tests.bench.mailpit import mailpit
+from tests.support.served import eventually
+
+MESSAGES = int(os.environ.get("BENCH_MESSAGES", 100_000))
+GOAL = "2x, or within 1 ms under 2 ms"
+INBOX = "/v0/inboxes/bob@localhost"
+
+
+class Client:
+    """One kept connection, and no more work for each request than reading its reply."""
+
+    def __init__(self, port, key=""):
+        self._socket = socket.create_connection(("127.0.0.1", port))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._replies = self._socket.makefile("rb")
+        self._headers = f"Host: 127.0.0.1:{port}\r\nAuthorization: Bearer {key}\r\nContent-Type: application/json\r\n"
+
+    def close(self):
+        self._replies.close()
+        self._socket.close()
+
+    def call(self, path, body=b""):
+        start = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
+        self._socket.sendall(start.encode() + body)
+        head = b"".join(iter(self._replies.readline, b"\r\n")).lower()
+        assert head.startswith(b"http/1.1 200"), (path, head)
+        if length := re.search(rb"content-length: (\d+)", head):
+            return self._replies.read(int(length[1]))
+        chunks = []
+        while chunk := self._replies.read(int(self._replies.readline(), 16) + 2)[:-2]:
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    def json(self, path):
+        return json.loads(self.call(path))
+
+    def time(self, paths, repeat, body=b""):
+        turns = itertools.cycle(paths)
+        return median_ms(lambda: self.call(next(turns), body), repeat)
+
+
+def sample_mail():
+    """2 KB each, with a ticket number that about ten messages share."""
+    for number, raw in enumerate(load.messages(MESSAGES, 2048, seed=8)):
+        yield raw + b"Ticket t%06dx.\r\n" % (number % max(MESSAGES // 10, 1))
+
+
+def fill(port, login=None, start=0):
+    with load.Sender(port, 10, login) as sender:
+        sender.send(raw + b".\r\n" for raw in itertools.islice(sample_mail(), start, None))
+
+
+def wait_for_index(site):
+    with site.db() as db:
+
+        def caught_up():
+            with index.reading(db) as built:
+                return index.cursor(built, index.WORDS) >= MESSAGES
+
+        eventually(caught_up, 600)
+
+
+def reading(ours, theirs):
+    def row(work, our_paths, their_paths, repeat, their_repeat=None):
+        figure = ours.time(our_paths, repeat)
+        return Row(work, "ms", figure, {"Mailpit": theirs.time(their_paths, their_repeat or repeat)}, GOAL)
+
+    last = ours.json(f"{INBOX}/messages?ascending=true&limit=51")["next_page_token"]
+    last_page = f"{INBOX}/messages?limit=50&page_token={last}"
+    assert "next_page_token" not in ours.json(last_page)
+    yield row(f"List the first 50 of {MESSAGES:,}", [f"{INBOX}/messages?limit=50"], ["/api/v1/messages?limit=50"], 30)
+    yield row("List the last 50", [last_page], [f"/api/v1/messages?limit=50&start={MESSAGES - 50}"], 30, 5)
+
+    our_ids = [quote(one["message_id"]) for one in ours.json(f"{INBOX}/messages?limit=300")["messages"]]
+    their_paths = [f"/api/v1/message/{one['ID']}" for one in theirs.json("/api/v1/messages?limit=300")["messages"]]
+    theirs.time(their_paths, len(their_paths))  # Its first read of a message also marks it read, which is a write.
+    yield row("Get one", [f"{INBOX}/messages/{one}" for one in our_ids], their_paths, 300)
+
+    words = re.findall(r"[a-z]{6,}", next(sample_mail()).partition(b"\r\n\r\n")[2].decode())
+    tickets = [f"t{number:06}x" for number in random.Random(8).choices(range(max(MESSAGES // 10, 1)), k=20)]
+    for work, queries in (
+        ("a word in 10 messages", tickets),
+        ("a word in 5% of them", words),
+        ("a word in all", ["ticket"]),
+    ):
+        our_paths = [f"{INBOX}/messages/search?limit=50&q={query}" for query in queries]
+        their_paths = [f"/api/v1/search?limit=50&query={query}" for query in queries]
+        assert ours.json(our_paths[0])["count"] == len(theirs.json(their_paths[0])["messages"]) > 0
+        yield row(f"Search for {work}", our_paths, their_paths, 15, 3)
+    yield Row("List 50 threads", "ms", ours.time([f"{INBOX}/threads?limit=50"], 30))
+
+
+def sending(site, ours, theirs):
+    text = next(sample_mail()).partition(b"\r\n\r\n")[2].decode()
+    our_mail = {"to": "alice@localhost", "subject": "Report", "text": text}
+    their_mail = {
+        "From": {"Email": "bob@localhost"},
+        "To": [{"Email": "alice@localhost"}],
+        "Subject": "Report",
+        "Text": text,
+    }
+    path, body = f"{INBOX}/messages/send", json.dumps(our_mail).encode()
+    peer = theirs.time(["/api/v1/send"], 100, json.dumps(their_mail).encode())
+    yield Row("Send 2 KB", "ms", ours.time([path], 100, body), {"Mailpit": peer})
+    with connect(f"ws://127.0.0.1:{site.ports.http}/v0?api_key={site.password('alice')}", proxy=None) as events:
+        events.send('{"type": "subscribe"}')
+        events.recv()
+        yield Row(
+            "Send, until its event is on a WebSocket",
+            "ms",
+            median_ms(lambda: (ours.call(path, body), events.recv()), 100),
+        )
+
+
+def measure(site, peer):
+    with closing(Client(site.ports.http, site.password("bob"))) as ours, closing(Client(peer.http)) as theirs:
+        start = time.perf_counter()
+        ours.call("/v0/auth/me")
+        yield Row("The first call, which loads the API", "ms", (time.perf_counter() - start) * 1000)
+        yield Row("Memory with the API loaded", "MB", memory_mb(site.process.pid), goal="under 100")
+        yield from reading(ours, theirs)
+        yield from sending(site, ours, theirs)
+
+
+def run():
+    with fresh_site() as site, mailpit() as peer:
+        site.add("alice", "bob").start()
+        fill(site.ports.smtp, ("alice", site.password("alice")))
+        fill(peer.smtp)
+        wait_for_index(site)
+        site.stop()
+        yield from measure(site.start(), peer)
