@@ -87,8 +87,8 @@ def check(settings: Nats) -> None:
         raise Invalid(f"Cannot read nats.ca_file or nats.credentials_file: {error}. Check the path.") from None
 
 
-async def stay_connected(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -> None:
-    """Run each piece of work on a connection, and start them all afresh on a new one after any fault.
+async def stay_connected(name: str, settings: Nats, work: Callable[[Bus], Awaitable[None]]) -> None:
+    """Run the work on a connection, and start it afresh on a new one after any fault.
 
     The client's own reconnect is off: it sends what it had buffered, which could put events out of order.
     """
@@ -98,19 +98,34 @@ async def stay_connected(settings: Nats, *work: Callable[[Bus], Awaitable[None]]
         nonlocal complaint
         await asyncio.sleep(TIMEOUT_SECONDS)  # A fault that comes back at once is no recovery.
         if complaint:
-            log.info("NATS: working again")
+            log.info("%s: working again", name)
         complaint = ""
+        await asyncio.Event().wait()
 
     while True:
         try:
-            await _connection(settings, connected, *work)
+            await _connection(settings, connected, work)
         except (nats.errors.Error, OSError, GatewayError) as error:
             if complaint != (complaint := _described(error)):
-                log.warning("NATS: %s. Trying again every second; nothing is lost meanwhile.", complaint.rstrip("."))
+                log.warning("%s: %s. Trying again every second; nothing is lost.", name, complaint.rstrip("."))
         await asyncio.sleep(_RECONNECT_SECONDS)
 
 
+async def probe(settings: Nats) -> str:
+    """What is wrong, or "" if JetStream answers."""
+
+    async def ask(bus: Bus) -> None:
+        await bus.jetstream.account_info()
+
+    try:
+        await _connection(settings, ask)
+    except (nats.errors.Error, OSError) as error:
+        return _described(error)
+    return ""
+
+
 async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -> None:
+    """Until any piece of work ends, or the connection does."""
     client, closed, faults = Client(), asyncio.Event(), list[Exception]()
 
     async def on_error(error: Exception) -> None:
@@ -144,7 +159,8 @@ async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -
         faults.clear()
         bus = Bus(client, settings.prefix)
         tasks = [asyncio.ensure_future(one(bus)) for one in (until_closed, *work)]
-        await asyncio.gather(*tasks)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        next(task for task in tasks if task in done).result()
     except nats.errors.NoServersError as error:
         raise (faults[0] if faults else error) from None
     finally:

@@ -58,6 +58,7 @@ async def run(job: Job, place: Place, halt: asyncio.Future[Halt]) -> Result:
             else:
                 command, stdin = job.command, json.dumps({"account": job.account, "events": job.events}) + "\n"
             async with process.started(command, stdin.encode(), job.directory, environment, job.output_bytes) as child:
+                log.info("Woke %s", job.account)
                 cut_short = await _wait(job, child, halt)
         return _result(job, child, cut_short)
     except OSError as error:
@@ -65,6 +66,11 @@ async def run(job: Job, place: Place, halt: asyncio.Future[Halt]) -> Result:
     except Exception:
         log.exception("The wake of %s could not be run", job.account)
         return Result(wake_log.FAILED, "it could not be run; the log of the server or worker says why")
+
+
+def log_ending(job: Job, result: Result) -> None:
+    level = logging.INFO if result.outcome in (wake_log.OK, wake_log.INTERRUPTED) else logging.WARNING
+    log.log(level, "The wake of %s ended as %s", job.account, f"{result.outcome}: {result.reason}".removesuffix(": "))
 
 
 async def _wait(job: Job, child: Child, halt: asyncio.Future[Halt]) -> Result | None:

@@ -16,8 +16,8 @@ from gateway.store import wake_log
 
 # Not agent-mail: the user may have that one already, and Codex would merge the two.
 _SERVER = "wake-mail"
-# These only read mail. Sending goes through MCP, which attaches no file from outside the agent's project.
-_ALLOWED_COMMANDS = ("describe", "read", "ack", "threads", "search")
+# These only read and mark mail. Sending goes through MCP, which attaches no file from outside the agent's project.
+_ALLOWED_COMMANDS = ("describe", "read", "get", "list", "ack", "threads", "search")
 _LISTED_MAIL = 50
 # It goes into an argument list, so it must never look like an option.
 _CONVERSATION = re.compile(r"[0-9A-Za-z][\w-]{0,127}", re.ASCII)
@@ -46,7 +46,7 @@ def prompt(job: Job, has_command: bool) -> str:
     mail = [f"- message_id {event['message_id']} (trust: {event['trust']})" for event in job.events[:_LISTED_MAIL]]
     if len(job.events) > _LISTED_MAIL:
         mail.append(f"- and {len(job.events) - _LISTED_MAIL} more, which fetch_inbox lists")
-    command = f" The `agent-mail` command is also here: `agent-mail read {agent}`." if has_command else ""
+    command = f" If your sandbox allows it, `agent-mail read {agent}` works too." if has_command else ""
     return "\n".join(
         [
             f"You are the agent {agent}, started because new mail has come for you:",

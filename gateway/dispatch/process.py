@@ -112,22 +112,35 @@ async def started(
     command: Sequence[str], stdin: bytes, directory: str, environment: Mapping[str, str], output_limit: int
 ) -> AsyncIterator[Child]:
     """Raises OSError if it cannot be started. However the block is left, the group is dead after it."""
-    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-    process = subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=directory or None, env=environment, start_new_session=True
-    )
+    process = await _start(command, subprocess.PIPE, directory, environment)
     assert process.stdin
     async with AsyncExitStack() as stack:
         stack.callback(process.stdin.close)
         stack.callback(_signal, process, signal.SIGKILL)
-        guarding = ["/bin/sh", "-c", _GUARD, str(process.pid)]
-        guard = subprocess.Popen(guarding, stdin=pipe, stdout=nowhere, stderr=nowhere, env={}, start_new_session=True)
+        guard = await _start(["/bin/sh", "-c", _GUARD, str(process.pid)], subprocess.DEVNULL, "/", {})
         stack.push_async_callback(asyncio.to_thread, guard.communicate)
         stack.callback(_Feed(process.stdin, stdin).close)
         child = Child(process, output_limit)
         stack.callback(child.stdout.close)
         stack.callback(child.stderr.close)
         yield child
+
+
+async def _start(
+    command: Sequence[str], output: int, directory: str, environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """On a thread: starting waits for the exec, and a folder on a stalled mount must not stall the mail."""
+    return await asyncio.to_thread(
+        lambda: subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            cwd=directory or None,
+            env=environment,
+            start_new_session=True,
+        )
+    )
 
 
 def _signal(process: subprocess.Popen[bytes], number: int) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 from gateway import clock
@@ -10,7 +12,7 @@ from gateway.dispatch.bus import Bus
 from gateway.dispatch.waker import WATCH_POLL_SECONDS, seconds_until
 from gateway.errors import Conflict
 from gateway.post import wake_runs
-from gateway.post.office import Office
+from gateway.post.office import Office, background
 from gateway.store import accounts, doorbell, events, wake_rules, wakes
 from gateway.store.events import Event
 from gateway.store.live import LiveStore
@@ -21,9 +23,15 @@ _ID, _AFTER_ID, _STORE = "Nats-Msg-Id", "Nats-Expected-Last-Msg-Id", "Agent-Mail
 _SAVE_SECONDS = 1.0
 
 
-async def run(office: Office) -> None:
-    store = office.store
-    await bus.stay_connected(office.home.settings.nats, partial(_publish_events, store), partial(_offer_wakes, store))
+@asynccontextmanager
+async def serve(office: Office) -> AsyncIterator[None]:
+    """Each has its own connection, so that a stream which refuses events holds up no wake."""
+    settings = office.home.settings.nats
+    bus.check(settings)
+    publishing = partial(bus.stay_connected, "NATS events", settings, partial(_publish_events, office.store))
+    offering = partial(bus.stay_connected, "NATS wakes", settings, partial(_offer_wakes, office.store))
+    async with background("NATS events", publishing), background("NATS wakes", offering):
+        yield
 
 
 async def _publish_events(store: LiveStore, link: Bus) -> None:

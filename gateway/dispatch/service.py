@@ -12,10 +12,9 @@ from gateway.post.office import Office, background
 async def serve(office: Office) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         if office.home.settings.nats.url:
-            from gateway.dispatch import bus, publisher
+            from gateway.dispatch import publisher
 
-            bus.check(office.home.settings.nats)
-            await stack.enter_async_context(background("NATS", partial(publisher.run, office)))
+            await stack.enter_async_context(publisher.serve(office))
         await stack.enter_async_context(background("Webhooks", partial(webhooks.run, office.store)))
         await stack.enter_async_context(waker.serve(office))
         yield

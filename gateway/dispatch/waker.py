@@ -109,8 +109,7 @@ class Waker:
         watching = asyncio.create_task(self._halt_if_unwanted(job, halt))
         result = await jobs.run(job, self._place, halt)
         watching.cancel()
-        if result.outcome not in (wake_log.OK, wake_log.INTERRUPTED):
-            log.warning("The wake of %s ended as %s: %s", job.account, result.outcome, result.reason)
+        jobs.log_ending(job, result)
         try:
             await self._record(job, result)
         finally:

@@ -64,7 +64,7 @@ class Worker:
         hello = await self._ask_until_answered("hello", {}, float("inf"))
         assert hello is not None
         self._pool, self._lease, self._nats.prefix = hello["pool"], hello["lease_seconds"], hello["prefix"]
-        await bus.stay_connected(self._nats, self._take_offers)
+        await bus.stay_connected("NATS", self._nats, self._take_offers)
 
     async def _take_offers(self, link: Bus) -> None:
         await link.ensure_wakes_stream()
@@ -104,11 +104,10 @@ class Worker:
             task.add_done_callback(self._running.pop)
 
     async def _work(self, job: Job, claimed: float, halt: asyncio.Future[Halt]) -> None:
-        log.info("Waking %s", job.account)
         holding = asyncio.create_task(self._hold(job, claimed, halt))
         result = await jobs.run(job, self._place, halt)
         holding.cancel()
-        log.info("The wake of %s ended as %s", job.account, f"{result.outcome}: {result.reason}".removesuffix(": "))
+        jobs.log_ending(job, result)
         await self._report(job, result)
 
     async def _hold(self, job: Job, renewed: float, halt: asyncio.Future[Halt]) -> None:

@@ -3,9 +3,11 @@
 Invariant: the cursor moves in the same commit as the wakes and skips of the events that it passes.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from gateway import clock
+from gateway.errors import TooLarge
 from gateway.mail import names
 from gateway.post import notices, trust, wake_reasons
 from gateway.store import accounts, events, messages, wake_log, wake_rules, wakes
@@ -47,7 +49,8 @@ def tell_owner_once(db: Database, account_id: int, about: str, subject: str, tex
     """At most once a day for each trouble. It quotes no mail, so it can be trusted as the gateway's own."""
     now = clock.now()
     if wakes.note_notice(db, account_id, about, now, now - _DAY):
-        notices.to_owner(db, subject, text)
+        with suppress(TooLarge):  # A tiny limit on messages must not hold up every wake.
+            notices.to_owner(db, subject, text)
 
 
 def _queue(db: Database, rule: Rule, event: Event, message: Message) -> str:

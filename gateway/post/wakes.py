@@ -41,6 +41,8 @@ def add(
         )
     if not command or not command[0] or any("\0" in word for word in command):
         raise Invalid("Name the command to run after --, as in: agent-mail wake add research:lead -- ./on-mail.sh")
+    if re.search("[\ud800-\udfff]", directory + "".join(command)):
+        raise Invalid("The command or its folder is not valid UTF-8. Rename it, or call it from a script.")
     if timeout is not None and not 0 < timeout <= _MAX_TIMEOUT:
         raise Invalid(f"A time limit is more than 0 seconds and at most {_MAX_TIMEOUT}, which is a week.")
     if pool is None:

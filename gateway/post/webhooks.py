@@ -166,13 +166,17 @@ def signature(secret: str, delivery_id: str, timestamp: int, body: bytes) -> str
     return "v1," + base64.b64encode(hmac.digest(_key(secret), signed, "sha256")).decode()
 
 
+def is_last_try(failures: int) -> bool:
+    return failures >= len(_RETRY_STEPS)
+
+
 def settle(db: Database, webhook_id: int, attempts: Sequence[Attempt], cursor: int = 0) -> None:
     """Record deliveries. The cursor moves in the same commit as the retries of what it passes."""
     if webhooks.cursor(db, webhook_id) is None:
         return
     webhooks.advance(db, webhook_id, cursor)
     for event_id, failures, error in attempts:
-        again = bool(error) and failures < len(_RETRY_STEPS)
+        again = bool(error) and not is_last_try(failures)
         if again:
             due = clock.after(db.home.settings.webhook.retry_seconds * _RETRY_STEPS[failures])
             webhooks.set_retry(db, webhook_id, event_id, failures + 1, due)

@@ -58,6 +58,11 @@ def every(db: Database) -> list[Webhook]:
     return [_webhook(row) for row in db.execute(f"{_SELECT} ORDER BY id")]
 
 
+def version(db: Database) -> str:
+    """Differs after any webhook is added, changed or removed."""
+    return db.value("SELECT group_concat(updated) FROM webhooks") or ""
+
+
 def by_uuid(db: Database, uuid: str) -> Webhook | None:
     row = db.one(f"{_SELECT} WHERE uuid = ?", uuid)
     return _webhook(row) if row else None

@@ -34,7 +34,7 @@ def _wakes():
         _add_agents(site.add("alice", "bob"), AGENTS)
         add_wake(site, "bob", command)
         site.start(env=NO_BUDGET)
-        before = _cpu_seconds(site, settle=1)
+        before = _cpu_seconds(site, settle=2)
         idle = _cpu_seconds(site, settle=IDLE_SECONDS) - before
         yield Row(
             f"Idle with {AGENTS:,} wake commands",
@@ -73,22 +73,21 @@ def _jetstream():
         bus = Nats(site.home.with_name("nats")).start()
         try:
             site.add("alice", "bob").start(env=bus.env)
-            with load.Sender(site.ports.smtp, 20, sender="script@example.org") as sender:
-                rate = _rate(
-                    sender, BURST, lambda count: eventually(lambda: bus.count() >= count), "script@example.org"
-                )
-                yield Row(f"SMTP to JetStream, {BURST:,} messages", "events/s", rate, goal="2,000")
+            # Each message gives two events, for its sender and for its recipient.
+            with _sender(site, 20) as sender:
+                rate = _rate(sender, BURST, lambda count: eventually(lambda: bus.count() >= 2 * count))
+                yield Row(f"SMTP to JetStream, {BURST:,} messages of two events", "events/s", 2 * rate, goal="2,000")
                 bus.stop()
-                sender.send(load.framed(load.messages(2 * BURST, 1000, "script@example.org")))
+                sender.send(load.framed(load.messages(BURST, 1000)))
             site.stop()
             bus.start()
             site.start(env=bus.env | NO_BUDGET)
             done, start = bus.count(), time.perf_counter()
-            eventually(lambda: bus.count() >= 3 * BURST)
+            eventually(lambda: bus.count() >= 4 * BURST)
             yield Row(
                 "Catching up with JetStream",
                 "events/s",
-                (3 * BURST - done) / (time.perf_counter() - start),
+                (4 * BURST - done) / (time.perf_counter() - start),
                 goal="2,000",
             )
             site.ok("wake", "add", "bob", "--pool", "builders", "--", *command)
@@ -147,8 +146,8 @@ def _latency(sender, arrived, size):
     return 1000 * statistics.median(times)
 
 
-def _rate(sender, count, all_arrived=None, address="alice@localhost"):
-    messages = load.framed(load.messages(count, 4000, address))
+def _rate(sender, count, all_arrived=None):
+    messages = load.framed(load.messages(count, 4000))
     start = time.perf_counter()
     sender.send(messages)
     if all_arrived:

@@ -1,5 +1,6 @@
 """Events and pooled wakes through a real nats-server."""
 
+import asyncio
 import json
 import signal
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from gateway import settings
+from gateway.dispatch.bus import probe
 from gateway.store import events
 from tests.support.served import FREE_PORTS, Site, eventually, mail
 from tests.support.waking import is_alive, outcomes, wake_log, worker
@@ -106,6 +109,14 @@ def test_a_password_in_the_url_reaches_neither_the_log_nor_a_worker(site, bus, r
     send_many(site, 1)
     eventually(lambda: "Authorization" in site.log)
     assert "hunter2" not in site.log + json.dumps(recorder.runs(1))
+
+
+def test_a_probe_says_whether_jetstream_answers(bus):
+    given = settings.Nats()
+    given.url = bus.url
+    assert asyncio.run(probe(given)) == ""
+    bus.stop()
+    assert str(bus.port) in asyncio.run(probe(given))
 
 
 def test_a_malformed_url_stops_the_start(site):

@@ -251,6 +251,7 @@ def test_a_trusting_server_and_a_wake_command_exclude_each_other(site):
         (["add", "alice", "--pool", "a.>", "--", "true"], 1, "cannot name a pool"),
         (["add", "alice", "--allow-automatic", "*", "--", "true"], 1, "is no sender"),
         (["add", "alice", "--preset", "claude", "--dir", "/"], 1, "holds the gateway's home"),
+        (["add", "alice", "--", "\udcff"], 1, "not valid UTF-8"),
         (["stop", "alice"], 1, "has no wake command"),
         (["log", "--limit", "many"], 2, "whole number"),
     ],

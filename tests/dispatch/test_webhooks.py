@@ -140,3 +140,13 @@ def test_a_secret_of_the_owners_own_may_come_with_a_bom_and_crlf(quick, agent, r
     request = receiver.next()
     Webhook(secret).verify(request.body, request.headers)
     assert request.headers["svix-signature"].startswith("v1,")
+
+
+def test_https_needs_a_trusted_certificate_and_a_wrong_proxy_spares_loopback(site, receiver):
+    site.add("alice", "bob").start(env={"HTTPS_PROXY": "nonsense://127.0.0.1", "HTTP_PROXY": "nonsense://127.0.0.1"})
+    # The gateway's own TLS port serves as a receiver whose certificate nobody vouches for.
+    untrusted = add(site, "bob", f"https://127.0.0.1:{site.ports.imaps}/")
+    add(site, "bob", receiver.url)
+    site.send("alice", "bob@localhost", "Direct")
+    assert subject(receiver.next()) == "Direct"
+    assert "CERTIFICATE_VERIFY_FAILED" in eventually(lambda: health(site, untrusted).last_error)
