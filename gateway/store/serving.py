@@ -1,7 +1,4 @@
-"""One server to a home: its lock, and what it tells the command about itself.
-
-The lock is SQLite's, on an empty file, because that works on every system and ends with the process.
-"""
+"""One server to a home: its lock, and what it tells the command about itself."""
 
 from __future__ import annotations
 
@@ -40,19 +37,15 @@ class Serving(NamedTuple):
 @contextmanager
 def claim(home: Home) -> Iterator[None]:
     """Be this home's server."""
-    path = home.path("server.lock")
-    if not os.path.exists(path):  # Closing a file drops every lock that this process has on it.
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    from gateway.store import locks
+
+    other = running(home)
+    refusal = (
+        f"A server{f' (process {other.pid})' if other else ''} is already running on {home.root}. "
+        "Use that one, stop it, or set AGENT_MAIL_HOME to another folder."
+    )
     # The short wait outlasts a command that is only looking.
-    with closing(sqlite3.connect(path, 0.25, isolation_level=None)) as lock:
-        try:
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            other = running(home)
-            raise Conflict(
-                f"A server{f' (process {other.pid})' if other else ''} is already running on {home.root}. "
-                "Use that one, stop it, or set AGENT_MAIL_HOME to another folder."
-            ) from None
+    with locks.held(home, "server.lock", 0.25, Conflict(refusal)):
         remove_file(home.path("server.json"))
         try:
             yield

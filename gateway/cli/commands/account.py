@@ -9,11 +9,13 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
 from gateway import clock
 from gateway.cli import runner
+from gateway.errors import Unavailable
 from gateway.mail import names
-from gateway.post import accounts, credentials
+from gateway.post import accounts, credentials, housekeeping
 from gateway.store import accounts as stored
 from gateway.store import credentials as stored_credentials
 from gateway.store.accounts import Account
@@ -60,8 +62,12 @@ def _list(_: Namespace) -> list[dict[str, object]]:
 
 
 def _remove(args: Namespace) -> dict[str, object]:
-    with runner.store() as db, db.transaction():
-        return {**_shown(accounts.remove(db, args.name)), "removed": True}
+    with runner.store() as db:
+        with db.transaction():
+            account = accounts.remove(db, args.name)
+        with suppress(Unavailable):  # It is removed all the same, and a later tidying frees its space.
+            housekeeping.tidy_now(db)
+    return {**_shown(account), "removed": True}
 
 
 def _chosen(db: Database, args: Namespace) -> bytes | None:

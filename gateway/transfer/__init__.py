@@ -1,0 +1,1 @@
+"""Mail in and out of mbox files and Maildirs."""
