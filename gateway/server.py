@@ -17,7 +17,7 @@ from gateway.errors import Conflict, Invalid
 from gateway.home import Home
 from gateway.imap import listener as imap
 from gateway.mail import names
-from gateway.post import accounts, credentials, housekeeping, scheduler, trusting
+from gateway.post import accounts, credentials, housekeeping, journal, scheduler, trusting
 from gateway.post.access import Access
 from gateway.post.office import Office, background
 from gateway.relaying import service as relaying
@@ -61,6 +61,7 @@ async def run(home: Home, trust_loopback: bool = False) -> AsyncIterator[Running
 
         await start(background("Certificate renewal", certificates.keep_fresh))
         await start(background("Housekeeping", partial(housekeeping.run, store)))
+        await start(background("Mail log", partial(journal.run, store)))
         await start(background("Scheduled sending", partial(scheduler.run, office)))
         await start(background("Git archive", partial(upkeep.run, office)))
         await start(relaying.serve(office))
