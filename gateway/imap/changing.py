@@ -21,6 +21,11 @@ async def store(session: Session, parser: Parser) -> str | None:
     numbers = parser.space().sequence_set()
     change, silent = _change(parser.space())
     selection = session.view.select(numbers, session.by_uid)
+    if not session.view.is_own:
+        # Thunderbird marks whatever it shows, and would raise an alert at each NO. A flag that is not in
+        # PERMANENTFLAGS may be ignored (RFC 3501 §7.1).
+        await fetching.send(session, selection, fetching.flag_items(session))
+        return "Nothing was changed: another account's mail can only be read"
     view = session.writable_view
     conditional = change.unchanged_since is not None
     if conditional:

@@ -112,7 +112,7 @@ class _Sender:
             await self._send(plan, result)
             return
         self._reading.append((plan, asyncio.create_task(store.read(rendering.render, plan, batch, weighed))))
-        await self.finish(leaving=1)
+        await self.finish(leaving=int(os.environ.get('AHEAD',1)))
 
     async def finish(self, leaving: int = 0) -> None:
         while len(self._reading) > leaving:

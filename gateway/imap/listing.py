@@ -178,5 +178,5 @@ def _status(db: Database, session: Session, name: str, mailbox: Mailbox, items: 
 def _count_recent(db: Database, session: Session, mailbox: Mailbox) -> int:
     view = session.selected
     own = view.count_recent() if view and view.mailbox_id == mailbox.id and not view.read_only else 0
-    first = session.commons.first_recent(mailbox)
+    first = session.first_recent(mailbox)
     return own + (mailbox.total if first == 1 else changes.count_from(db, mailbox.id, first))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 from gateway.imap import criteria, flags
 from gateway.imap.criteria import Between, Contains, Either, Every, Flagged, InSet, Key, Not, Recent
@@ -83,7 +84,10 @@ class _Matcher:
                 return list(filter(recent.has, positions))
             case Flagged():
                 stored = self._rows.texts("flags")
-                having = {value for value in set(stored) if key.flag.lower() in map(str.lower, flags.names(value))}
+                values = set(stored)
+                having = {value for value in values if key.flag.lower() in map(str.lower, flags.names(value))}
+                if len(having) in (0, len(values)):
+                    return positions if having else []
                 return [position for position in positions if stored[position] in having]
             case Between():
                 values = self._sent_days if key.quantity == "sent_day" else self._rows.numbers(key.quantity)
@@ -112,6 +116,8 @@ class _Matcher:
             return positions
         certain, possible, last = self._hits(key) if len(positions) > _FEW else words.UNKNOWN
         messages = self._rows.messages
+        if max(messages) <= last and certain.isdisjoint(messages) and possible.isdisjoint(messages):
+            return []
         return [
             position
             for position in positions
@@ -145,4 +151,6 @@ class _Matcher:
 
 
 def _without(positions: Sequence[int], unwanted: Sequence[int]) -> Sequence[int]:
-    return sorted(set(positions).difference(unwanted)) if unwanted else positions
+    if len(unwanted) in (0, len(positions)):
+        return [] if unwanted else positions
+    return list(filterfalse(set(unwanted).__contains__, positions))

@@ -56,7 +56,8 @@ async def select(session: Session, parser: Parser, read_only: bool = False) -> s
         _open, session.account, name, session.commons.uid_lists
     )
 
-    view = View(mailbox.id, read_only or mailbox.account_id != session.account.id, uids, mailbox.modseq)
+    is_own = mailbox.account_id == session.account.id
+    view = View(mailbox.id, read_only or not is_own, uids, mailbox.modseq, is_own)
     session.selected = view
     updates.share_uids(session, view)
     view.learn_keywords(flags.showable(keywords))

@@ -37,9 +37,6 @@ class Commons:
     # Where \Recent begins in each mailbox. It is stored as a connection leaves, to spare a commit for each message.
     recent_marks: dict[int, int] = field(default_factory=dict)
 
-    def first_recent(self, mailbox: Mailbox) -> int:
-        return max(mailbox.recent_uid, self.recent_marks.get(mailbox.id, 0))
-
 
 class Session:
     def __init__(self, commons: Commons, wire: Wire) -> None:
@@ -108,6 +105,11 @@ class Session:
 
     def decoded_name(self, name: bytes) -> str:
         return names.decode(name, self.utf8)
+
+    def first_recent(self, mailbox: Mailbox) -> int:
+        if mailbox.account_id != self.account.id:  # Few agents use IMAP, so all their mail would look new for ever.
+            return mailbox.uidnext
+        return max(mailbox.recent_uid, self.commons.recent_marks.get(mailbox.id, 0))
 
     def check_credential(self) -> None:
         if self.credential and not self.office.access.is_live(self.credential):

@@ -43,7 +43,7 @@ async def report(session: Session, expunges: bool) -> None:
 
 def take_recent(session: Session, view: View, mailbox: Mailbox) -> None:
     """The first connection to hear of a message has it as \\Recent. One that only reads leaves it for the next."""
-    first = session.commons.first_recent(mailbox)
+    first = session.first_recent(mailbox)
     if first < mailbox.uidnext and not session.rev2:
         view.add_recent(first, mailbox.uidnext)
     if not view.read_only:

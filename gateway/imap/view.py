@@ -80,6 +80,7 @@ class View:
     read_only: bool
     uids: "array[int]"
     modseq: int  # Every change up to here has been reported, or is in `held`.
+    is_own: bool = True  # Else it is another account's, which the owner is looking into.
     # Expunged, but the client could not be told yet; and the MODSEQ before the first of them.
     held: set[int] = field(default_factory=set)
     held_after: int = 0

@@ -106,8 +106,9 @@ def test_the_owner_changes_nothing_of_an_agents(shared, name, connect):
     owner = connect(f"SELECT {inbox}", account="owner")
     assert owner.reply.startswith("OK [READ-ONLY]")
     assert owner.fetch("1 BODY[]") == [{"BODY[]": note().encode()}]
+    assert owner.ok(r"STORE 1 FLAGS.SILENT (\Seen)") == [r"* 1 FETCH (FLAGS (\Deleted))"]
     for command in (
-        *(r"STORE 1 +FLAGS (\Seen)", "EXPUNGE", "UID EXPUNGE 1", "MOVE 1 Trash", f"COPY 1 {inbox}", f"DELETE {inbox}"),
+        *("EXPUNGE", "UID EXPUNGE 1", "MOVE 1 Trash", f"COPY 1 {inbox}", f"DELETE {inbox}"),
         *(f"APPEND {inbox} {literal(note())}", f"CREATE {inbox}/x", f"RENAME {inbox} x", f"RENAME INBOX {inbox}/x"),
     ):
         assert re.match(r"NO \[(NOPERM|CANNOT)", owner.refusal(command)), command
