@@ -7,6 +7,8 @@ from gateway.imap.syntax import Parser, SequenceSet
 from gateway.mail.headers import to_text
 from gateway.mail.searchable import fold
 
+MAX_KEYS = 2000
+
 _FOREVER = 2**63
 _FLAGS = {name.upper(): f"\\{name}" for name in ("Answered", "Deleted", "Draft", "Flagged", "Seen")}
 _FIELDS = ("FROM", "TO", "CC", "BCC", "SUBJECT")
@@ -66,6 +68,8 @@ Key = Every | Either | Not | InSet | Flagged | Recent | Between | Contains
 @dataclass
 class Criteria:
     root: Every = field(default_factory=lambda: Every([]))
+    keys: int = 0
+    texts: int = 0
     names_modseq: bool = False
     names_sequence_numbers: bool = False
 
@@ -96,6 +100,9 @@ class _Reader:
         parser = self._parser
         if depth > self._max_depth:
             raise Bad(f"[LIMIT] A search may be nested at most {self._max_depth} levels deep")
+        self.criteria.keys += 1
+        if self.criteria.keys > MAX_KEYS:
+            raise Bad(f"[LIMIT] A search may have at most {MAX_KEYS} keys")
         if parser.sees(b"("):
             return Every(parser.group(lambda: self.key(depth + 1)))
         if parser.sees_set():
@@ -158,6 +165,7 @@ class _Reader:
         raise Bad(f"{name[:40]} is not a search key")
 
     def _text(self) -> str:
+        self.criteria.texts += 1
         return fold(to_text(self._parser.space().astring(), self._charset))
 
     def _days(self, name: str) -> Between:

@@ -83,7 +83,12 @@ async def send(
             if not any(map(rendering.reads_mail, items)):
                 await sender.add(await _after_marking(session, plan, batch, marks_seen), batch)
                 continue
-            for piece, heavy in await session.store.read(rendering.weigh, plan, batch):
+            pieces = await session.store.read(rendering.weigh, plan, batch)
+            if len(pieces) > 1:
+                # glibc gives freed memory back to the system unless it has seen a larger block freed (mallopt(3),
+                # M_MMAP_THRESHOLD). Faulting it in again for each piece took a third of a download's time.
+                bytes(4 * BATCH_BYTES)
+            for piece, heavy in pieces:
                 piece_plan = await _after_marking(session, plan, piece, marks_seen)
                 if heavy is None:
                     await sender.add(piece_plan, piece, weighed=True)
@@ -112,7 +117,7 @@ class _Sender:
             await self._send(plan, result)
             return
         self._reading.append((plan, asyncio.create_task(store.read(rendering.render, plan, batch, weighed))))
-        await self.finish(leaving=int(os.environ.get('AHEAD',1)))
+        await self.finish(leaving=1)
 
     async def finish(self, leaving: int = 0) -> None:
         while len(self._reading) > leaving:

@@ -64,8 +64,8 @@ async def _attend(session: Session) -> None:
         farewell = str(error)
     except TimeoutError:
         farewell, patient = "Nothing came or went for too long", False
-    except OSError:  # The client has gone, or its TLS failed.
-        patient = False
+    except OSError:  # The client has gone or closed its half, or its TLS failed.
+        patient = not session.starts_tls
     except asyncio.CancelledError:
         farewell, patient = "[UNAVAILABLE] The server is stopping", False
         raise

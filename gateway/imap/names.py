@@ -6,11 +6,15 @@ import unicodedata
 
 from gateway.imap.errors import No
 from gateway.mail.structure import string
-from gateway.post.folders import SEPARATOR
+from gateway.post.folders import MAX_NAME, SEPARATOR
+
+_MAX_BYTES = 10 * MAX_NAME  # However it is encoded. Normalising can take quadratic time.
 
 
 def decode(name: bytes, utf8: bool) -> str:
     """The name as the store has it. Raw UTF-8 is taken from any client, as it cannot be modified UTF-7."""
+    if len(name) > _MAX_BYTES:
+        raise No(f"[LIMIT] A folder's name may be at most {MAX_NAME} characters")
     try:
         text = name.decode()
         if not utf8 and name.isascii() and "&" in text:

@@ -21,7 +21,7 @@ from gateway.store.database import Database
 from gateway.store.rows import Rows
 
 # About how much mail one batch may read or send.
-import os; BATCH_BYTES = int(os.environ.get('BB',1024)) * 1024; bytes(int(os.environ.get('TR',0))<<20)
+BATCH_BYTES = 1024 * 1024
 
 _ENTRY_COLUMNS = {"FLAGS": "flags", "MODSEQ": "modseq", "RFC822.SIZE": "size", "INTERNALDATE": "received"}
 _SUMMARIES = {"ENVELOPE": "envelope", "BODYSTRUCTURE": "structure"}

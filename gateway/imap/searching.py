@@ -16,7 +16,8 @@ from gateway.store import rows as stored_rows
 from gateway.store.database import Database
 from gateway.store.rows import Rows
 
-_BATCH = 2000
+_BATCH = 10_000
+_TEXT_BATCH = 2000  # Each of these may have to be read.
 _RESULT_OPTIONS = ("MIN", "MAX", "ALL", "COUNT", "SAVE")
 _ENTRY_COLUMNS = ("received", "size", "modseq")
 _SORT_COLUMNS = {
@@ -120,8 +121,10 @@ async def _find(session: Session, parsed: Criteria, columns: list[str]) -> Found
     await updates.report(session, expunges=False)
     running = Search(session.view, parsed)
     found: Found = {name: [] for name in ("uid", "number", *columns)}
-    for batch in running.scope().batches(_BATCH):
-        await session.store.read(_find_in, running, batch, found)
+    for batch in running.scope().batches(_TEXT_BATCH if parsed.texts else _BATCH):
+        session.wire.check_connected()
+        async with session.commons.search_turns:
+            await session.store.read(_find_in, running, batch, found)
     found["id"] = found["uid" if session.by_uid else "number"]
     return found
 

@@ -32,6 +32,8 @@ class Commons:
     office: Office
     tls: ssl.SSLContext
     idlers: int = 0
+    # A search can be made as slow as one likes, so searches never have all of the store's readers.
+    search_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     # By mailbox, highest UID and count. Below a given UID messages only ever go, so those three fix the whole list.
     uid_lists: "WeakValueDictionary[tuple[int, int, int], array[int]]" = field(default_factory=WeakValueDictionary)
     # Where \Recent begins in each mailbox. It is stored as a connection leaves, to spare a commit for each message.

@@ -93,9 +93,12 @@ class Wire(asyncio.Protocol):
     async def flush(self) -> None:
         while self._output and self._blocked and not self._lost:
             await self._wait(_STALL_SECONDS)
+        self.check_connected()
+        self._write()
+
+    def check_connected(self) -> None:
         if self._lost:
             raise ConnectionResetError
-        self._write()
 
     async def flush_if_much(self) -> None:
         """A short answer goes out in one piece with its tagged reply."""

@@ -1,6 +1,7 @@
 """Header fields, read from a message's bytes without changing them. Nothing here raises, whatever the input."""
 
 import binascii
+import codecs
 import re
 
 FIELD = re.compile(rb"^([!-9;-~]+)[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)\n?", re.MULTILINE)
@@ -10,7 +11,6 @@ _ENCODED_WORD = r"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?="
 _MESSAGE_ID = r"<[^<>\s]{1,900}>"
 
 # Mailers that give these labels write a superset (WHATWG Encoding §4.2), or Python knows the charset by another name.
-# The last two are Python's own codecs and no charsets: they take quadratic time.
 _CHARSETS = {
     "us-ascii": "utf-8",
     "ascii": "utf-8",
@@ -23,8 +23,6 @@ _CHARSETS = {
     "shift_jis": "cp932",
     "windows-31j": "cp932",
     "windows-874": "cp874",
-    "punycode": "utf-8",
-    "idna": "utf-8",
 }
 
 
@@ -83,6 +81,8 @@ def to_text(data: bytes, charset: str = "utf-8") -> str:
     """Text in its declared charset. The sender names the charset, so it may be one that does not exist."""
     charset = _CHARSETS.get(charset, charset)
     try:
+        if charset != "utf-8" and codecs.lookup(charset).name == "punycode":  # No charset, and it takes quadratic time.
+            raise LookupError
         # Codecs such as utf-7 can give lone surrogates, which neither SQLite nor JSON output takes.
         return data.decode(charset, "replace").encode(errors="replace").decode()
     except (LookupError, ValueError):

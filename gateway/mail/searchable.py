@@ -19,11 +19,16 @@ _ASCII_GAPS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte i
 # Thai and Lao, Myanmar, Khmer, kana and Han: written without spaces, so each character counts as a word.
 _UNSPACED = ((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x2E80, 0x9FFF), (0x20000, 0x3FFFF))
 _ACCENTS = range(0x300, 0x370)
+_PIECE = 500
 
 
 def fold(text: str) -> str:
     """The form in which letter case and Unicode's equivalent spellings no longer differ."""
-    return text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold()
+    if text.isascii():
+        return text.lower()
+    # In pieces, as normalising a run of accents takes quadratic time.
+    pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+    return "".join([unicodedata.normalize("NFKD", piece) for piece in pieces]).casefold()
 
 
 def words(folded: str) -> bytes:

@@ -13,7 +13,7 @@ _BLOB = r"\[[^\[\]]*+\] ?"
 _LEADER = re.compile(rf"(?:{_BLOB})*+(?:RE|FWD?) ?(?:{_BLOB})?:| ")
 _BLOBS = re.compile(rf"(?:{_BLOB}(?=.))+")
 _MESSAGE_ID = re.compile(rb'<\s*+(?:"([^"<>]*+)"|([^<>@\s]++))\s*+@\s*+([^<>\s]++)\s*+>')
-_MAX_SUBJECT = 1000
+_MAX_TEXT = 1000
 _MAX_REFERENCES = 200
 
 
@@ -44,7 +44,7 @@ def sort_keys(headers: Headers) -> SortKeys:
 
 def base_subject(subject: str) -> tuple[str, bool]:
     """The subject less its Re, Fwd and [list] marks (RFC 5256 §2.1), and whether it was a reply or a forward."""
-    text = " ".join(_collated(subject[:_MAX_SUBJECT]).split())
+    text = " ".join(_collated(subject).split())
     is_reply = False
     while True:
         while text.endswith("(FWD)"):
@@ -58,6 +58,7 @@ def base_subject(subject: str) -> tuple[str, bool]:
 
 def _collated(text: str) -> str:
     """Close to i;unicode-casemap (RFC 5051): upper case, decomposed."""
+    text = text[:_MAX_TEXT]
     return text.upper() if text.isascii() else unicodedata.normalize("NFKD", text.upper())
 
 

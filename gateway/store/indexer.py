@@ -13,7 +13,7 @@ from contextlib import closing
 from gateway.errors import GatewayError, Unavailable
 from gateway.home import Home
 from gateway.lean import TYPE_CHECKING
-from gateway.store import database, index, messages, words
+from gateway.store import database, index, messages, serving, words
 from gateway.store.database import Database
 
 if TYPE_CHECKING:
@@ -84,10 +84,10 @@ def take_trickle(home: Home, most: int, most_bytes: int, tidy: bool) -> bool:
 
 
 def catch_up_on_words(db: Database) -> None:
-    """Does nothing if another process is at it, or the disk is full."""
+    """Does nothing if a server or another command is at it, or the disk is full."""
     try:
         with index.reading(db) as built:
-            if not _is_behind(db, built, index.WORDS):
+            if not _is_behind(db, built, index.WORDS) or serving.running(db.home):
                 return
         with index.writing(db, wait_seconds=0) as built:
             while _step(db, built, index.WORDS, words.add):

@@ -13,7 +13,7 @@ from gateway.store import index, indexer, words
 from gateway.store.database import Database
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
     from gateway.store.index import Index
 
@@ -78,17 +78,32 @@ def matches(db: Database, query: Query, ranked: bool = False, span: tuple[int, i
     # With no server nothing else builds the index, and reading new mail for one search costs as much as indexing it.
     indexer.catch_up_on_words(db)
     with index.reading(db) as built:
+        indexed = rows(built)
+        may_match = _rough_test(query)
         tail: list[tuple[float, int]] = []
         for batch in indexer.batches(db, max(index.cursor(built, index.WORDS), first - 1), last):
-            with closing(index.empty()) as scratch:
-                words.add(scratch, [(message, raw) for message, _, raw in batch])
-                tail += rows(scratch)
-        for _, negated in heapq.merge(sorted(tail), rows(built)):
+            # Most mail lacks the words altogether, which is seen in a tenth of the time that indexing it takes.
+            if likely := [(message, raw) for message, _, raw in batch if may_match(words.all_of(raw))]:
+                with closing(index.empty()) as scratch:
+                    words.add(scratch, likely)
+                    tail += rows(scratch)
+        for _, negated in heapq.merge(sorted(tail), indexed):
             yield -negated
 
 
 def _words(text: str) -> list[str]:
     return searchable.words(searchable.fold(text)).decode().split()
+
+
+def _rough_test(query: Query) -> Callable[[bytes], bool]:
+    """A test on all of a message's words, which every match passes."""
+    if isinstance(query, Words):
+        needed = [word.encode() for word in _words(query.text)]
+        return lambda text: all(word in text for word in needed)
+    if isinstance(query, Not):
+        return lambda text: True
+    tests, combine = list(map(_rough_test, query.terms)), all if isinstance(query, All) else any
+    return lambda text: combine(test(text) for test in tests)
 
 
 def _expression(source: Index, query: Query, depth_left: int) -> str:

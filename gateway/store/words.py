@@ -58,6 +58,14 @@ def add(index: Index, messages: Iterable[tuple[int, bytes]]) -> None:
         index.execute("INSERT OR IGNORE INTO vocabulary SELECT ?, value FROM json_each(?)", (shelf, array.decode()))
 
 
+def all_of(raw: bytes) -> bytes:
+    """The words of everything in a message that is indexed, run together."""
+    texts = []
+    for part in scan(raw).walk():
+        texts += [searchable.header_text(part.header), searchable.fold(part.filename), *searchable.part_texts(part)]
+    return searchable.words("\n".join(texts))
+
+
 def matching(index: Index, expression: str) -> list[int]:
     found: list[int] = json.loads(_one(index, "SELECT json_group_array(rowid) FROM words(?)", expression))
     return found

@@ -64,6 +64,7 @@ def test_a_new_password_ends_the_old_ones_connections(shared, name, connect):
         *("FETCH 1:99999999999 UID", "FETCH 1 BODY[1.]", "FETCH 1 BODY[MIME]", "FETCH 1 BODY[]<0.0>", "\0\xff"),
         *(r"STORE 1 FLAGS (\Frob)", "SEARCH SINCE 31-Feb-2026", "SEARCH OR ALL", "SEARCH " + "(" * 5000 + "ALL"),
         *("SEARCH LARGER " + "9" * 5000, "STATUS INBOX ()", 'APPEND INBOX "1-Jan-2026" {1+}\r\nx', "IDLE\r\nNOT DONE"),
+        "SEARCH" + " ALL" * 2001,
         "NOOP " + "x" * 2_000_000,
     ],
     ids=lambda command: ascii(command[:30]),

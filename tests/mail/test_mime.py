@@ -78,6 +78,8 @@ def test_file_names(value, name):
         ("Content-Type: text/plain; charset=KOI8-R\nContent-Transfer-Encoding: quoted-printable", "=C4=\n=C1", "да"),
         ("Content-Type: text/plain; charset=iso-8859-1\nContent-Transfer-Encoding: quoted-printable", "=80", "€"),
         ("Content-Type: text/plain; charset=us-ascii", "hé", "hé"),
+        ("Content-Type: text/plain; charset=Punycode-", "h-bga", "h-bga"),
+        ("Content-Transfer-Encoding: quoted-printable", "a \t\nb= \nc", "a\r\nbc"),
         ("Content-Type: text/plain; charset=nonesuch", "hé", "hé"),
     ],
 )
