@@ -1,5 +1,6 @@
 """What each refusal by a provider means, and what cures it. Rows match codes and keywords, never whole replies."""
 
+import logging
 import re
 import ssl
 from enum import Enum, auto
@@ -136,6 +137,14 @@ def of_network(server: object, error: BaseException) -> Failure:
         return Failure(Action.RETRY, f"The certificate of {server} is not trusted: {cause.verify_message}", cure)
     reason = str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
     return Failure(Action.RETRY, f"No connection to {server}: {reason}", "Check the host, the port and the network.")
+
+
+def of_fault(error: Exception) -> Failure:
+    """Any other error is a fault of ours: it is logged, and its text is kept from the user."""
+    if isinstance(error, Failure):
+        return error
+    logging.getLogger(__name__).error("The relay failed", exc_info=error)
+    return Failure(Action.RETRY, f"The relay failed with {type(error).__name__}", "See the log. It keeps trying.")
 
 
 def one_line(text: str) -> str:

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from relay import imapwire
-from relay.failures import Action, Failure, Streak
+from relay.failures import Action, Streak, of_fault
 from relay.imapwire import Response
 from relay.keys import Keys
 from relay.office import IDENTITY_FIELDS, ROUTING_FIELDS, Cursor, Interest, Letter, Office, Role
@@ -78,12 +78,8 @@ class Inbound:
             try:
                 async with Session(self._keys) as session:
                     await self._watch(session)
-            except Failure as raised:
-                failure = self._streak.add(raised)
             except Exception as error:
-                log.exception("Receiving for %s failed", self._keys.account.address)
-                text = f"Mail could not be stored ({type(error).__name__})"
-                failure = self._streak.add(Failure(Action.RETRY, text, "See the log. The relay keeps trying."))
+                failure = self._streak.add(of_fault(error))
             await self._office.report("inbound", failure)
             if failure.stops:
                 return

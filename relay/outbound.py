@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from relay import pacing
 from relay.discovery import MailDomains
-from relay.failures import Action, Failure, Streak
+from relay.failures import Action, Failure, Streak, of_fault
 from relay.keys import Keys
 from relay.office import Office, Outcome, Parcel, Sighting
 from relay.providers import OUTLOOK
@@ -48,12 +48,8 @@ class Outbound:
                 try:
                     await self._step()
                     continue
-                except Failure as raised:
-                    failure = self._streak.add(raised)
                 except Exception as error:
-                    log.exception("Sending for %s failed", self._keys.account.address)
-                    text = f"The outbox could not be worked ({type(error).__name__})"
-                    failure = self._streak.add(Failure(Action.RETRY, text, "See the log. The relay keeps trying."))
+                    failure = self._streak.add(of_fault(error))
                 await self._hang_up()
                 await self._office.report("outbound", failure)
                 if failure.stops:

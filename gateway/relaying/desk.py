@@ -86,6 +86,12 @@ class Desk:
         return arrivals.twins(self._relay, raw, sent)
 
     async def accept(self, role: Role, letters: Sequence[Letter], cursor: Cursor) -> None:
+        try:
+            await self._accept(role, letters, cursor)
+        except Unavailable as error:
+            raise Failure(Action.RETRY, "Mail cannot be stored, and waits at the provider", str(error)) from None
+
+    async def _accept(self, role: Role, letters: Sequence[Letter], cursor: Cursor) -> None:
         rest, last = letters, None
         while last is None:
             if len(letters) > _SMALL_CHUNK:

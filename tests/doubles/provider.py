@@ -9,7 +9,7 @@ import re
 import ssl
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cryptography import x509
@@ -195,11 +195,10 @@ class Provider:
         return self.file(target, message.raw, message.arrived)
 
     def renumber(self, role="inbox"):
-        folder = self.folders[role]
-        folder.uidvalidity += 1
-        for uid, message in enumerate(folder.messages, 1):
-            message.uid = uid
-        folder.uidnext = len(folder.messages) + 1
+        old = self.folders[role]
+        messages = [replace(message, uid=uid) for uid, message in enumerate(old.messages, 1)]
+        # A new folder, so that a session that has the old one open never sees UIDs change.
+        self.folders[role] = Folder(old.name, old.flag, old.uidvalidity + 1, len(messages) + 1, messages)
         self.drop_connections()
 
     def receive(self, raw, to, *, signed_by=None, folder="inbox", **filing):

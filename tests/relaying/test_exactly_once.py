@@ -197,6 +197,6 @@ def test_a_full_disk_loses_nothing(gmail, monkeypatch):
         return real(*arguments)
 
     monkeypatch.setattr(inbound, "take", take)
-    gmail.link().expects_faults = True
-    gmail.arrive()
+    gmail.link().arrive()
     assert gmail.start().caught_up().subjects() == ["Hello"]
+    assert gmail.status()["last_error"]["cure"] == "The store cannot be written"

@@ -185,3 +185,9 @@ def test_a_trusting_server_and_a_relay_exclude_each_other(gmail):
     assert "--trust-loopback" in refusal(site, *add(gmail.provider), "--password-stdin", stdin=gmail.provider.password)
     site.stop()
     assert "relay" in refusal(gmail.link().site, "serve", "--trust-loopback", *FREE_PORTS)
+
+
+@pytest.mark.parametrize("password", ['a "b" \\c {3}', "pässwörd"])
+def test_any_password(gmail, password):
+    gmail.provider.password = password
+    gmail.link().start().caught_up().sent()

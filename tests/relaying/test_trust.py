@@ -64,7 +64,7 @@ def test_a_phone_may_file_its_copy_late(gmail):
     provider = gmail.link().start().provider
     raw = letter(provider.address, provider.tagged("bob"))
     provider.file("inbox", raw)
-    eventually(lambda: provider.count("imap", "UID SEARCH SINCE"))
+    eventually(lambda: provider.count("imap", "EXAMINE.*Sent"))
     provider.file("sent", raw)
     assert gmail.trust() == {"Hello": "contact"}
 
