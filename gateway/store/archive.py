@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from gateway.errors import Unavailable
 from gateway.home import Home
-from gateway.store import events, profiles, reservations
+from gateway.store import events, locks, profiles, reservations
 from gateway.store.database import Database
 from gateway.store.profiles import Profile
 from gateway.store.reservations import Reservation
@@ -78,15 +75,6 @@ def start_over(db: Database) -> None:
     db.execute("UPDATE reservations SET unarchived = unarchived + 1")
 
 
-@contextmanager
-def sole_writer(home: Home, wait_seconds: float) -> Iterator[None]:
-    """SQLite's lock on an empty file works on every system, and ends with the process."""
-    path = home.path("archive.lock")
-    if not os.path.exists(path):
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    with closing(sqlite3.connect(path, wait_seconds, isolation_level=None)) as lock:
-        try:
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            raise Unavailable("Another process is writing the archive. Try again when it has finished.") from None
-        yield
+def sole_writer(home: Home, wait_seconds: float) -> AbstractContextManager[None]:
+    busy = Unavailable("Another process is writing the archive. Try again when it has finished.")
+    return locks.held(home, "archive.lock", wait_seconds, busy)

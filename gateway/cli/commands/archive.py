@@ -1,6 +1,10 @@
 """Bring the Git archive of the projects' mail, profiles and reservations up to date, and print where it is.
 
 A running server or `agent-mail mcp` does this by itself, every few seconds.
+
+examples:
+  agent-mail archive
+  git -C ~/.agent-mail/archive log --stat
 """
 
 from argparse import ArgumentParser, Namespace
