@@ -30,7 +30,11 @@ class Database(sqlite3.Connection):
 
     def __init__(self, home: Home) -> None:
         super().__init__(
-            home.database, _READ_WAIT_MS / 1000, isolation_level=None, check_same_thread=False, cached_statements=256
+            home.database,
+            timeout=_READ_WAIT_MS / 1000,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
         self.home = home
         # What the open transaction changed, to ring for once it commits: mailbox ids and doorbell topics.
