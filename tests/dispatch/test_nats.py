@@ -119,6 +119,18 @@ def test_a_probe_says_whether_jetstream_answers(bus):
     assert str(bus.port) in asyncio.run(probe(given))
 
 
+def test_tls_checks_the_servers_certificate(site, bus):
+    site.start().stop()  # Its certificate serves for nats-server too.
+    certs = site.home / "certs"
+    bus.stop()
+    bus.start("--tls", "--tlscert", certs / "server.pem", "--tlskey", certs / "server.key")
+    given = settings.Nats()
+    given.url = bus.url.replace("nats:", "tls:")
+    assert "CERTIFICATE_VERIFY_FAILED" in asyncio.run(probe(given))
+    given.ca_file = str(certs / "ca.pem")
+    assert asyncio.run(probe(given)) == ""
+
+
 def test_a_malformed_url_stops_the_start(site):
     assert "nats://127.0.0.1:4222" in site.error("serve", *FREE_PORTS, env={"AGENT_MAIL_NATS_URL": "http://127.0.0.1"})
 

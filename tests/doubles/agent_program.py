@@ -14,10 +14,6 @@ import tomllib
 import uuid
 from pathlib import Path
 
-import httpx2
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
-
 
 def claude():
     parser = argparse.ArgumentParser(allow_abbrev=False)
@@ -74,6 +70,10 @@ def work(resumed, url, headers):
 
 
 async def answer(prompt, url, headers):
+    import httpx2  # These take a second, which a run that fails need not pay.
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
     async with (
         httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http)) as client,
