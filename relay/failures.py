@@ -136,7 +136,8 @@ def of_network(server: object, error: BaseException) -> Failure:
         cure = "Check the host name. If the server has a private authority, give its certificate with --ca-file."
         return Failure(Action.RETRY, f"The certificate of {server} is not trusted: {cause.verify_message}", cure)
     reason = str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
-    return Failure(Action.RETRY, f"No connection to {server}: {reason}", "Check the host, the port and the network.")
+    cure = "Check the network, the host, the port, and whether that port starts with TLS or with STARTTLS."
+    return Failure(Action.RETRY, f"No connection to {server}: {reason}", cure)
 
 
 def of_fault(error: Exception) -> Failure:

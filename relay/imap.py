@@ -174,7 +174,10 @@ class Imap:
         await self._answer(protocol.greeting)
         # PREAUTH is refused too: it would be a way to skip STARTTLS.
         if (greeting := protocol.greeting.result())[:4].upper() != b"* OK":
-            raise self._refusal(greeting.removeprefix(b"* "))
+            if greeting[:5].upper() == b"* BYE":
+                raise self._refusal(greeting[2:])
+            said = failures.one_line(greeting.decode(errors="replace"))
+            raise Failure(Action.RETRY, f"{endpoint} did not greet as an IMAP server does: {said}", "Check the port.")
         protocol.state = aioimaplib.NONAUTH
         await self._learn_capabilities()
         if endpoint.implicit_tls:

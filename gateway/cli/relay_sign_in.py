@@ -56,7 +56,7 @@ async def _account(address: str, args: Namespace, old: Relay | None) -> Account:
     if not user.isprintable():
         raise Invalid("--user takes one line of text.")
     authorities = _authorities(args.ca_file) if args.ca_file else old.authorities if old else ""
-    _say(f"{address} is a {provider.name} account, at {imap} and {smtp}.")
+    _say(f"Linking {address} ({provider.name}) through {imap} and {smtp}.")
     return Account(address, user, provider, imap, smtp, authorities)
 
 

@@ -43,7 +43,7 @@ def get(db: Database, given: str) -> Item:
     message = messages.find(db, given)
     if item := outbox.by_uuid(db, message.uuid if message else given.strip().lower()):
         return item
-    raise NotFound(f"No message {given} is in the outbox. See what is with: agent-mail outbox")
+    raise NotFound(f"No message {given} is in the outbox. List it with: agent-mail outbox")
 
 
 def approve(db: Database, given: str, add_contacts: bool = False) -> Item:

@@ -33,7 +33,7 @@ def put(db: Database, message: Message, account: Account, role: str, reason: str
 def release(db: Database, uuid: str, account_id: int | None = None) -> list[Quarantined]:
     """One message, for one account or for all that have it."""
     if not (found := quarantine.listed(db, account_id, uuid=uuid.strip().lower())):
-        raise NotFound(f"No message {uuid} is in Quarantine. See what is with: agent-mail quarantine list")
+        raise NotFound(f"No message {uuid} is in Quarantine. List it with: agent-mail quarantine list")
     return release_these(db, found)
 
 
