@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 
+from gateway.cli import ending, table
 from gateway.errors import GatewayError
 from gateway.home import NoHome
 
@@ -16,21 +17,22 @@ def main(argv: list[str] | None = None) -> int:
     if own_process:
         gc.disable()  # Imports make many objects and no garbage.
     argv = (sys.argv[1:] if argv is None else argv) or ["describe"]
-    from gateway.cli import table
-
-    if argv[0] not in table.COMMANDS:
+    if argv[0] == "help":
+        argv = [*argv[1:], "--help"]
+    ending.abrupt = own_process and argv[0] in table.COMMANDS
+    if not ending.abrupt:
         gc.enable()
-    elif own_process and sys.version_info < (3, 12):
+    elif sys.version_info < (3, 12):
         # sqlite3 imports datetime, which in 3.11 builds every class in Python and then replaces it with this module's.
         sys.modules.setdefault("datetime", __import__("_datetime"))
     code = _run(argv)
-    if own_process and argv[0] in table.COMMANDS:
+    if ending.abrupt:
         os._exit(code)  # All is committed and flushed; taking the interpreter apart would cost a tenth of the run.
     return code
 
 
 def _run(argv: list[str]) -> int:
-    from gateway.cli import arguments, output, table
+    from gateway.cli import arguments, output
 
     try:
         if argv[0] in table.COMMANDS:

@@ -21,6 +21,12 @@ from gateway.post import credentials
 from gateway.store import database, imports
 from gateway.store.database import Database
 
+_EXAMPLES = """examples:
+  agent-mail serve
+  agent-mail send --from research:lead --to deploy:worker --subject "Fix the deploy"
+  agent-mail read deploy:worker
+  agent-mail COMMAND --help"""
+
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -38,7 +44,12 @@ def load(name: str) -> ModuleType:
 
 def build_parser(only: str = "") -> Parser:
     """For one command if `only` names one, so that the others are not imported."""
-    parser = Parser(prog="agent-mail", description="Mail for coding agents and the people who run them.")
+    parser = Parser(
+        prog="agent-mail",
+        description="Mail for coding agents and the people who run them.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"agent-mail-gateway {__version__}")
     parser.set_defaults(owner_only=True)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -48,15 +59,33 @@ def build_parser(only: str = "") -> Parser:
     for name in [only] if only in known else known:
         module = load(name)
         text = module.__doc__ or ""
-        module.configure(
-            commands.add_parser(
-                name, help=text.partition("\n")[0], description=text, formatter_class=argparse.RawTextHelpFormatter
-            )
+        command = commands.add_parser(
+            name, help=text.partition("\n")[0], description=text, formatter_class=argparse.RawTextHelpFormatter
         )
+        module.configure(command)
+        _give_verbs_examples(command, text)
     return parser
 
 
+def _give_verbs_examples(command: argparse.ArgumentParser, text: str) -> None:
+    for action in command._actions:
+        for verb in action.choices.values() if isinstance(action, argparse._SubParsersAction) else ():
+            if examples := [line for line in text.splitlines() if f"{line} ".startswith(f"  {verb.prog} ")]:
+                verb.epilog = "\n".join(("examples:", *examples))
+                verb.formatter_class = argparse.RawDescriptionHelpFormatter
+
+
+def _check_command(name: str) -> None:
+    known = [*table.COMMANDS, *command_names()]
+    if name not in known and not name.startswith("-"):
+        from difflib import get_close_matches
+
+        close = "".join(f" Did you mean {other}?" for other in get_close_matches(name.lower()[:50], known, 1))
+        raise output.Failure(f"Unknown command {name[:50]!r}.{close} See: agent-mail --help", 2)
+
+
 def run(argv: list[str]) -> int:
+    _check_command(argv[0])
     args = build_parser(argv[0]).parse_args(argv)
     args.argv = argv
     if args.owner_only and os.environ.get(credentials.TOKEN_VARIABLE):

@@ -68,12 +68,17 @@ def body(db: Database, message: Message) -> Body:
 
 def preview(db: Database, message: Message, length: int = 200) -> str:
     """The start of the text, on one line. It reads only the start of a large message."""
-    from gateway.mail import quotes
     from gateway.mail.text import body_text
 
-    text = without_refs(body_text(messages.raw(db, message, message.header_size + _PREVIEW_BYTES)), message.meta)
-    text = text.lstrip()[: length * 10]
+    return preview_of(message, body_text(messages.raw(db, message, message.header_size + _PREVIEW_BYTES)), length)
+
+
+def preview_of(message: Message, text: str, length: int = 200) -> str:
+    """As `preview`, for a caller that has the message's text."""
+    text = without_refs(text, message.meta).lstrip()[: length * 10]
     if message.parent and message.door not in _COMPOSING_DOORS:
+        from gateway.mail import quotes
+
         text = quotes.split(text, message.subject)[0]
     return " ".join(text.split(None, length))[:length]
 

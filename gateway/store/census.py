@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from gateway.home import Home
-from gateway.store import database
 from gateway.store.database import Database
 
 
@@ -14,13 +12,3 @@ def message_count(db: Database) -> int:
         " WHERE NOT EXISTS (SELECT 1 FROM entries WHERE message = o.message))"
     )
     return count
-
-
-def of_home(home: Home) -> int:
-    db = database.connect(home)
-    try:
-        return message_count(db)
-    except Exception as error:
-        raise db.explained(error) from None
-    finally:
-        db.close()

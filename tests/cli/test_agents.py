@@ -237,6 +237,22 @@ def test_a_token_opens_its_own_account_alone(cli):
     assert "revoked" in cli.error("read", "w:w", env={"AGENT_MAIL_TOKEN": "am_" + "0" * 48})
 
 
+def test_help_has_examples_and_a_slip_gets_the_nearest_command(site):
+    assert "agent-mail serve" in site.run("help").stdout
+    assert "--subject SUBJECT" in site.run("help", "send").stdout
+    assert "agent-mail account add alice" in site.run("help", "account", "add").stdout
+    assert "Did you mean status?" in site.error("staus", code=2)
+
+
+def test_the_log_that_commands_leave_stays_short_and_loses_nothing(site):
+    sizes = []
+    for _ in range(15):
+        site.ok("send", "--from=a:a", "--to=b:b", "--subject=s")
+        sizes += [path.stat().st_size for path in site.home.glob("gateway.db-wal")]
+    assert 0 < max(sizes) < 1024 * 1024
+    assert site.ok("read", "b:b")["count"] == 15
+
+
 def test_a_damaged_store_gives_an_error_and_describe_still_answers(site):
     site.home.mkdir()
     (site.home / "gateway.db").write_bytes(b"junk" * 1000)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from gateway.cli import table
+from gateway.cli import ending, table
 from gateway.cli.arguments import Args
 from gateway.errors import GatewayError, Invalid
 from gateway.home import Home
@@ -117,15 +117,21 @@ def _storage() -> dict[str, object]:
         "exists": exists,
         "default_exists": os.path.exists(default),
         "messages": _count(home) if exists else None,
-        "size_bytes": os.path.getsize(home.database) if exists else None,
+        "size_bytes": ending.store_size(home.database) if exists else None,
     }
 
 
 def _count(home: Home) -> int | None:
     """None if the store cannot be read: the guide is most needed then."""
-    from gateway.store import census
+    from gateway.store import census, database
 
     try:
-        return census.of_home(home)
+        db = database.connect(home)
     except GatewayError:
         return None
+    try:
+        return census.message_count(db)
+    except Exception:
+        return None
+    finally:
+        ending.release(db)

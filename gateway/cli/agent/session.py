@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gateway.cli import output
+from gateway.cli import ending, output
 from gateway.errors import GatewayError, Invalid
 from gateway.home import Home
 from gateway.lean import TYPE_CHECKING
@@ -29,7 +29,7 @@ class Store:
         return self._db
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._db.close()
+        ending.release(self._db)
         if error and (explained := self._db.explained(error)) is not error:
             raise explained from None
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
 
 from gateway import clock
+from gateway.cli import ending
 from gateway.lean import NamedTuple
 from gateway.mail import names
 from gateway.post import trust
+from gateway.post.attention import STUCK_SECONDS
 from gateway.store import activity, census, listing, overview, watches
 from gateway.store.database import Database
 from gateway.store.listing import Filter, Item
 from gateway.store.overview import Standing
 
-# A listening agent takes its mail within seconds, so mail that waits longer than this is a sign of trouble.
-STUCK_SECONDS = 30
 _HALF_LIFE_SECONDS = 30 * 60
 SLOTS = 240
 
@@ -86,11 +85,10 @@ def gather(db: Database, window: float, rows: int) -> Scene:
     for name, slot, read in readings:
         changes[name][min(slot, SLOTS - 1)] -= read
     agents = [_agent(one, now, changes[one.account.name], scores[one.account.name]) for one in standings]
-    files = [path for path in (db.home.database, db.home.database + "-wal") if os.path.exists(path)]
     return Scene(
         path=db.home.database,
         messages=count,
-        size=sum(map(os.path.getsize, files)),
+        size=ending.store_size(db.home.database),
         agents=sorted(agents, key=lambda agent: (-agent.score, agent.name)),
         recent=recent,
         flows=sorted((Flow(*route, *sums) for route, sums in flows.items()), key=lambda flow: (-flow.messages, flow)),
