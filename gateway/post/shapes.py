@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from typing import Any
 
 from gateway import clock
@@ -25,6 +24,28 @@ HIDDEN = {**labels.FOLDERS, BLOCKED: mailboxes.QUARANTINE, UNAUTHENTICATED: None
 # A thread's item lists the attachments of its newest so many messages.
 _THREAD_SCAN = 20
 _BARE_NAME = re.compile(r"\w[\w' -]*")
+# For a larger message it is quicker to read its start again than to turn all of its HTML into text.
+_WHOLE_PREVIEW_BYTES = 32 * 1024
+_KEPT_WEIGHT, _GIST_WEIGHT = 3_000_000, 1000
+
+
+class _Kept(dict[str, Json]):
+    """Gists by UUID: a message never changes, and clients ask for the newest page again and again.
+
+    Bounded by weight and not by number, since senders choose how large a header is.
+    """
+
+    _weight = 0
+
+    def keep(self, key: str, gist: Json, weight: int) -> None:
+        if self._weight + weight > _KEPT_WEIGHT:
+            self.clear()
+            self._weight = 0
+        self._weight += weight
+        self[key] = gist
+
+
+_kept = _Kept()
 
 
 def present(**fields: object) -> Json:
@@ -44,6 +65,8 @@ def people(fields: Headers, name: bytes) -> list[str]:
 
 
 def ancestry(fields: Headers) -> Json:
+    if b"in-reply-to" not in fields and b"references" not in fields:
+        return {}
     return present(
         in_reply_to=next(iter(headers.message_ids(fields.get(b"in-reply-to"))), None),
         references=headers.message_ids(fields.get(b"references")),
@@ -84,10 +107,13 @@ def message(db: Database, item: Item) -> Json:
     body = reading.body(db, item.message)
     block = messages.raw(db, item.message, item.message.header_size)
     fields = Headers(block)
+    gist = _kept.get(item.message.uuid) or _new_gist(
+        db, item.message, fields, reading.preview_of(item.message, body.text), body.attachments
+    )
     topmost: dict[bytes, bytes] = {}
     for name, _ in headers.FIELD.findall(block):
         topmost.setdefault(name.lower(), name)
-    return _item(item, _gist_of(db, item.message, fields, body.attachments)) | present(
+    return _item(item, gist) | present(
         reply_to=people(fields, b"reply-to"),
         headers={name.decode(): fields.text(key) for key, name in topmost.items()},
         text=body.text,
@@ -104,7 +130,7 @@ def thread_item(db: Database, thread: Thread, found_by: Filter) -> Json:
     if thread.count > 1:
         wanted = Filter(found_by.accounts, also=found_by.also, without=found_by.without, thread_id=thread.id, once=True)
         newest = listing.page(db, wanted, _THREAD_SCAN).items
-        files = [file for item in reversed(newest) for file in _gist(db, item.message).get("attachments", ())]
+        files = [file for item in reversed(newest) for file in _attachments_of(db, item.message)]
     return {
         "inbox_id": names.address(last.account),
         "thread_id": thread.id,
@@ -147,21 +173,20 @@ def _item(item: Item, gist: Json) -> Json:
 
 
 def _gist(db: Database, message: Message) -> Json:
-    """What a listing shows of the message itself. That never changes, and a large one takes long to go through."""
-    return (_kept_gist if message.size >= messages.FILE_BYTES else _fresh_gist)(db, message)
-
-
-def _fresh_gist(db: Database, message: Message) -> Json:
+    """What a listing shows of the message itself."""
+    if gist := _kept.get(message.uuid):
+        return gist
     root = mime.scan(messages.raw(db, message))
-    return _gist_of(db, message, root.headers, text.attachments(root))
+    if message.size <= _WHOLE_PREVIEW_BYTES:
+        preview = reading.preview_of(message, text.body_text(root))
+    else:
+        preview = reading.preview(db, message)
+    return _new_gist(db, message, root.headers, preview, text.attachments(root))
 
 
-_kept_gist = lru_cache(1024)(_fresh_gist)
-
-
-def _gist_of(db: Database, message: Message, fields: Headers, parts: list[Attachment]) -> Json:
+def _new_gist(db: Database, message: Message, fields: Headers, preview: str, parts: list[Attachment]) -> Json:
     created = clock.iso(message.created)
-    return {
+    gist = {
         "thread_id": message.thread_id,
         "message_id": reading.public_id(db, message),
         "trust": message.trust,
@@ -173,8 +198,19 @@ def _gist_of(db: Database, message: Message, fields: Headers, parts: list[Attach
         **present(
             cc=people(fields, b"cc"),
             subject=message.subject,
-            preview=reading.preview(db, message),
-            attachments=attachments(message, parts),
+            preview=preview,
+            attachments=parts and attachments(message, parts),
         ),
         **ancestry(fields),
     }
+    _kept.keep(message.uuid, gist, message.header_size + _GIST_WEIGHT * (1 + len(parts)))
+    return gist
+
+
+def _attachments_of(db: Database, message: Message) -> list[Json]:
+    """For less work than a whole gist."""
+    key = f"{message.uuid} attachments"
+    if (kept := _kept.get(message.uuid) or _kept.get(key)) is None:
+        kept = {"attachments": attachments(message, text.attachments(messages.raw(db, message)))}
+        _kept.keep(key, kept, _GIST_WEIGHT * (1 + len(kept["attachments"])))
+    return list(kept.get("attachments", ()))

@@ -7,12 +7,13 @@ import random
 import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import quote
 
 from websockets.sync.client import connect
 
-from gateway.store import index
+from gateway.store import index, messages
 from tests.bench import load
 from tests.bench.harness import Row, fresh_site, median_ms, memory_mb
 from tests.bench.mailpit import mailpit
@@ -62,9 +63,9 @@ def sample_mail():
         yield raw + b"Ticket t%06dx.\r\n" % (number % max(MESSAGES // 10, 1))
 
 
-def fill(port, login=None, start=0):
+def fill(port, login=None):
     with load.Sender(port, 10, login) as sender:
-        sender.send(raw + b".\r\n" for raw in itertools.islice(sample_mail(), start, None))
+        sender.send(raw + b".\r\n" for raw in sample_mail())
 
 
 def wait_for_index(site):
@@ -77,7 +78,7 @@ def wait_for_index(site):
         eventually(caught_up, 600)
 
 
-def reading(ours, theirs):
+def reading(site, ours, theirs):
     def row(work, our_paths, their_paths, repeat, their_repeat=None):
         figure = ours.time(our_paths, repeat)
         return Row(work, "ms", figure, {"Mailpit": theirs.time(their_paths, their_repeat or repeat)}, GOAL)
@@ -87,11 +88,18 @@ def reading(ours, theirs):
     assert "next_page_token" not in ours.json(last_page)
     yield row(f"List the first 50 of {MESSAGES:,}", [f"{INBOX}/messages?limit=50"], ["/api/v1/messages?limit=50"], 30)
     yield row("List the last 50", [last_page], [f"/api/v1/messages?limit=50&start={MESSAGES - 50}"], 30, 5)
+    # The server keeps what it has shown of a message, so these two show each message for the first time.
+    starts = range(MESSAGES // 2, MESSAGES // 2 + 1500, 50)
+    unseen = [f"{INBOX}/messages?limit=50&page_token={start}.0" for start in starts]
+    yield row(
+        "List 50 from the middle, never shown before", unseen, [f"/api/v1/messages?start={n}" for n in starts], 30
+    )
 
-    our_ids = [quote(one["message_id"]) for one in ours.json(f"{INBOX}/messages?limit=300")["messages"]]
+    with site.db() as db:
+        our_ids = [quote(messages.by_id(db, MESSAGES // 3 + number).header_id) for number in range(300)]
     their_paths = [f"/api/v1/message/{one['ID']}" for one in theirs.json("/api/v1/messages?limit=300")["messages"]]
     theirs.time(their_paths, len(their_paths))  # Its first read of a message also marks it read, which is a write.
-    yield row("Get one", [f"{INBOX}/messages/{one}" for one in our_ids], their_paths, 300)
+    yield row("Get one, never shown before", [f"{INBOX}/messages/{one}" for one in our_ids], their_paths, 300)
 
     words = re.findall(r"[a-z]{6,}", next(sample_mail()).partition(b"\r\n\r\n")[2].decode())
     tickets = [f"t{number:06}x" for number in random.Random(8).choices(range(max(MESSAGES // 10, 1)), k=20)]
@@ -135,15 +143,17 @@ def measure(site, peer):
         ours.call("/v0/auth/me")
         yield Row("The first call, which loads the API", "ms", (time.perf_counter() - start) * 1000)
         yield Row("Memory with the API loaded", "MB", memory_mb(site.process.pid), goal="under 100")
-        yield from reading(ours, theirs)
+        yield from reading(site, ours, theirs)
         yield from sending(site, ours, theirs)
 
 
 def run():
     with fresh_site() as site, mailpit() as peer:
         site.add("alice", "bob").start()
-        fill(site.ports.smtp, ("alice", site.password("alice")))
-        fill(peer.smtp)
-        wait_for_index(site)
+        with ThreadPoolExecutor() as pool:
+            theirs = pool.submit(fill, peer.smtp)
+            fill(site.ports.smtp, ("alice", site.password("alice")))
+            wait_for_index(site)
+            theirs.result()
         site.stop()
         yield from measure(site.start(), peer)

@@ -4,10 +4,15 @@ import http.client
 import json
 import socket
 from contextlib import closing
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
+from gateway import Gateway
+from gateway.errors import Refused
+from gateway.post.access import Access
+from gateway.web import connections, signin
 from tests.support.served import TIMEOUT, Site, eventually
 
 LIMIT = 200_000
@@ -99,3 +104,22 @@ def test_connections_past_the_limit_are_told_so_until_one_ends(site):
         assert "limits.connections" in json.loads(body)["message"]
         held.close()
         eventually(lambda: get(site, "/healthz")[0] == 200)
+
+
+def test_a_connection_that_stalls_gives_up_its_place(site, monkeypatch):
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.3)
+    with Gateway(site.home) as gateway:
+        key = site.password("owner")
+        post = (
+            f"POST /v0/inboxes HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\nContent-Length: 9\r\n\r\n"
+        )
+        for sent in ("", "GET /healthz HT", post + "{"):
+            with connect(gateway) as connection:
+                connection.sendall(sent.encode())
+                assert connection.recv(100) == b""
+
+
+async def test_no_credential_is_taken_from_an_untrusted_network(db):
+    scope = {"client": ("192.0.2.1", 1), "headers": [(b"authorization", b"Bearer key")]}
+    with closing(Access(db)) as access, pytest.raises(Refused, match="trusted_networks"):
+        await signin.bearer(SimpleNamespace(access=access), scope)

@@ -1,6 +1,7 @@
 """Reads the event log once for all WebSockets, and hands each event to those that want it."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,9 @@ from gateway.store.bell import Listener
 from gateway.store.events import Event
 from gateway.store.live import LiveStore
 
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5
 # A client this far behind is told so and dropped, rather than held in memory without end.
 MAX_BACKLOG = 50_000
 
@@ -69,9 +73,18 @@ class Feed:
         nobody: set[Subscriber] = set()
         with self._store.bell.listen(doorbell.EVENTS) as listener:
             while True:
-                batch = events.after(self._store.db, cursor)
+                batch = await self._after(cursor)
                 for event in batch:
                     kind, cursor = envelopes.event_type(event), event.id
                     for subscriber in self._by_account.get(event.account, nobody) | self._by_account.get(None, nobody):
                         subscriber.offer(event, kind)
                 await (asyncio.sleep(0) if batch else listener.wait())
+
+    async def _after(self, cursor: int) -> list[Event]:
+        """If this reader died, every socket would stay open and hear nothing."""
+        while True:
+            try:
+                return events.after(self._store.db, cursor)
+            except Exception:
+                log.exception("Cannot read the events for WebSockets, and will try again")
+                await asyncio.sleep(_RETRY_SECONDS)

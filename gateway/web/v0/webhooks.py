@@ -7,8 +7,9 @@ from fastapi import Query
 from gateway import clock
 from gateway.errors import Invalid, NotFound
 from gateway.mail import names
-from gateway.post import webhooks
+from gateway.post import api_keys, shapes, webhooks
 from gateway.post.shapes import Json, present
+from gateway.store import events
 from gateway.store import webhooks as stored
 from gateway.store.accounts import Account
 from gateway.store.database import Database
@@ -53,7 +54,7 @@ async def list_webhooks(call: Call, query: Annotated[Ordered, Query()]) -> Json:
 @route(f"POST {EITHER}/webhooks", "webhook_create", replies.Webhook)
 async def create_webhook(call: Call, body: NewWebhook) -> Json:
     call.caller.require_organization("manage webhooks")
-    call.caller.require("message_read")  # A webhook reads mail.
+    _check_reading(call, body.event_types)
 
     def write(db: Database) -> Webhook:
         covered = _inboxes(db, call, body.inbox_ids) or ([call.named] if call.named else None)
@@ -72,6 +73,7 @@ async def get_webhook(call: Call, webhook_id: str) -> Json:
 @route(f"PATCH {WEBHOOK}", "webhook_update", replies.Webhook)
 async def update_webhook(call: Call, webhook_id: str, body: WebhookChange) -> Json:
     """`event_types` replaces the old ones, unless it is empty."""
+    _check_reading(call, body.event_types or [])
 
     def write(db: Database) -> Webhook:
         return webhooks.change(
@@ -111,6 +113,14 @@ def _find(db: Database, call: Call, webhook_id: str) -> Webhook:
     if _is_under(call, webhook := webhooks.get(db, webhook_id)):
         return webhook
     raise NotFound(f"The webhook {webhook_id} is not this inbox's alone. Use /v0/webhooks.")
+
+
+def _check_reading(call: Call, event_types: list[str]) -> None:
+    """A webhook reads mail, and no more of it than the key that sets it up may."""
+    call.caller.require("message_read")
+    for label in shapes.HIDDEN:
+        if f"{events.RECEIVED}.{label}" in event_types:
+            call.caller.require(api_keys.permission_for(label))
 
 
 def _is_under(call: Call, webhook: Webhook) -> bool:

@@ -181,6 +181,9 @@ def test_hidden_mail_has_permissions_of_its_own(api, alice, bob):
         sdk.inboxes.messages.get(bob.id, sent.message_id)
     with refused(404):
         sdk.threads.get(sent.thread_id)
+    hooks = api.client(mint(api.owner, permissions={"message_read": True, "webhook_create": True}).api_key).webhooks
+    with refused(403, saying="label_spam_read"):
+        hooks.create(url=api.url + "/healthz", event_types=["message.received.spam"])
 
 
 def test_each_door_refuses_the_scoped_keys_of_another(api, alice):
