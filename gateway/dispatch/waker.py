@@ -57,6 +57,9 @@ class Waker:
         self._running: dict[int, tuple[asyncio.Task[None], asyncio.Future[Halt]]] = {}
         # Events up to `_seen` need nothing more. The stored cursor lags behind, as moving it costs a commit.
         self._seen = self._saved = 0
+        # Nothing starts until the mail from before this start is planned. Else quick commands could spend the hourly
+        # budget with some of that backlog still unseen.
+        self._backlog = events.last_id(self._store.db)
         self._closing = False
 
     async def run(self) -> None:
@@ -90,9 +93,9 @@ class Waker:
         until = min(last, self._seen + _STEP_EVENTS)
         has_mail = until > self._seen and wake_rules.arrivals(db, self._seen, until, 1)
         lapse = wake_log.next_lapse(db)
-        due, watched = ([], False) if has_mail else wake_runs.startable(db, pooled=False)
+        due, watched = ([], False) if has_mail or until < self._backlog else wake_runs.startable(db, pooled=False)
         if has_mail or due or (lapse and lapse <= now) or until >= self._saved + _STEP_EVENTS:
-            self._seen, started = await self._store.write_quick(_advance, self._seen, until)
+            self._seen, started = await self._store.write_quick(_advance, self._seen, until, self._backlog)
             self._saved = self._seen
             for job in started:
                 halt: asyncio.Future[Halt] = asyncio.get_running_loop().create_future()
@@ -145,11 +148,11 @@ def _place(office: Office) -> Place:
     return Place(server.url, variables, has_command=True)
 
 
-def _advance(db: Database, after: int, until: int) -> tuple[int, list[Job]]:
+def _advance(db: Database, after: int, until: int, backlog: int) -> tuple[int, list[Job]]:
     """One commit stores the new wakes and starts them, so a worker waits for one sync after the mail's own."""
     reached = wake_planning.plan(db, after, until, _STEP_MAILS)
     wake_runs.give_up_lapsed(db)
-    due, _ = wake_runs.startable(db, pooled=False)
+    due = wake_runs.startable(db, pooled=False)[0] if reached >= backlog else []
     return reached, [job for wake in due if (job := wake_runs.start(db, wake))]
 
 

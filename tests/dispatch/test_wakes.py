@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from gateway.post import compose, send
 from gateway.store import accounts, watches
 from tests.support.served import FREE_PORTS, eventually, mail
 from tests.support.waking import add_wake, is_alive, outcomes, wake_log
@@ -218,6 +219,16 @@ def test_a_backlog_larger_than_a_pipe_reaches_one_command_and_blocks_on_no_other
     site.start()
     assert [len(run) for run in recorder.subjects(1)] == [120]
     assert outcomes(site, "deaf", 1) == ["ok"]
+
+
+def test_every_mail_of_a_backlog_far_past_the_budget_is_in_a_wake(site):
+    add_wake(site.add("alice", "bob"), "bob", ["true"])
+    with site.db() as db, db.transaction():
+        alice = accounts.by_name(db, "alice")
+        for _ in range(2000):
+            send.send(db, compose.submission(db.home, alice, compose.Outgoing(to=["bob"]), "command"))
+    site.start(env={"AGENT_MAIL_WAKE_PER_AGENT": "2"})
+    assert [(line["outcome"], len(line["events"])) for line in wake_log(site, "bob", 2)] == [("ok", 1), ("ok", 1999)]
 
 
 def test_agents_that_answer_each_other_in_new_threads_come_to_rest(site):
