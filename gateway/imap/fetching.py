@@ -90,11 +90,11 @@ async def send(
                 bytes(4 * BATCH_BYTES)
             for piece, heavy in pieces:
                 piece_plan = await _after_marking(session, plan, piece, marks_seen)
-                if heavy is None:
+                if not heavy:
                     await sender.add(piece_plan, piece, weighed=True)
                 else:
                     await sender.finish()
-                    sender.sent += await _send_heavy(session, piece_plan, piece, heavy)
+                    sender.sent += await _send_heavy(session, piece_plan, piece)
         await sender.finish()
     finally:
         sender.abandon()
@@ -166,16 +166,16 @@ def _unseen(db: Database, mailbox_id: int, batch: Batch) -> list[int]:
         return [uid for stored, uid in pairs if not int(stored.partition(b" ")[0]) & entries.SEEN]
 
 
-async def _send_heavy(session: Session, plan: Plan, batch: Batch, message: int) -> int:
+async def _send_heavy(session: Session, plan: Plan, batch: Batch) -> int:
     """One large message, with only one of its sections in memory at a time, and of the whole only a piece."""
     wire = session.wire
     sections = [item for item in plan.items if item.section and rendering.reads_mail(item)]
     light = [item for item in plan.items if item not in sections]
-    result = await session.store.read(rendering.render, plan._replace(items=light), batch, True)
-    assert isinstance(result, Rendered)
-    if not result.messages:
-        return 0
-    with await session.store.read(rows.open_message, message) as file:
+    with await session.store.read(rows.open_message, plan.view.mailbox_id, batch.uids[0]) as file:
+        result = await session.store.read(rendering.render, plan._replace(items=light), batch, True)
+        assert isinstance(result, Rendered)
+        if not result.messages:
+            return 0
         for item in sections:
             if item.name.startswith("BINARY"):  # It may be refused, which cannot be said in mid-line.
                 await asyncio.to_thread(_check_decodable, file, item, plan.rev2)

@@ -3,6 +3,7 @@
 Each item becomes a piece of a line's template and the columns that fill it. One `%` then writes the whole batch.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -57,7 +58,9 @@ def reads_mail(item: Item) -> bool:
 
 def batch_size(items: Sequence[Item]) -> int:
     long_items = sum(item.section is not None or item.name in (*_SUMMARIES, "BODY") for item in items)
-    return 2000 // max(long_items, 2) if long_items else 10_000
+    if not long_items or any(item.is_whole_message for item in items):  # Those are cut up by their size instead.
+        return 10_000
+    return 2000 // max(long_items, 2)
 
 
 def render(db: Database, plan: Plan, batch: Batch, weighed: bool = False) -> Rendered | TooHeavy:
@@ -71,18 +74,14 @@ def render(db: Database, plan: Plan, batch: Batch, weighed: bool = False) -> Ren
                 return render(db, plan._replace(up_to_modseq=None), Batch(batch.numbers_of(uids), uids, dense=False))
         renderer = _Renderer(plan, rows)
         if renderer.must_read_mail() and not weighed and len(pieces := _pieces(plan, batch, rows)) > 1:
-            return TooHeavy(pieces)
+            return TooHeavy([piece for piece, _ in pieces])
         return renderer.lines(batch.numbers_of(rows.uids))
 
 
-def weigh(db: Database, plan: Plan, batch: Batch) -> list[tuple[Batch, int | None]]:
-    """The batch in light pieces. A message that is too heavy even alone comes with its id."""
+def weigh(db: Database, plan: Plan, batch: Batch) -> list[tuple[Batch, bool]]:
+    """The batch in light pieces, and of each whether it is one message that is too heavy even alone."""
     with stored_rows.of(db, plan.view.mailbox_id, batch.uids, batch.dense) as rows:
-        rows.load("size", "message")
-        limit = BATCH_BYTES // _copies(plan)
-        found = zip(rows.uids, rows.messages, rows.numbers("size"), strict=True)
-        heavy = {uid: message for uid, message, size in found if size > limit}
-        return [(piece, heavy.get(piece.uids[0])) for piece in _pieces(plan, batch, rows)]
+        return _pieces(plan, batch, rows)
 
 
 def section_value(item: Item, root: Part, rev2: bool) -> bytes:
@@ -97,24 +96,19 @@ def literal_mark(value: bytes) -> bytes:
     return b"~" if 0 in value else b""
 
 
-def _copies(plan: Plan) -> int:
-    return max(sum(item.section is not None and reads_mail(item) for item in plan.items), 1)
-
-
-def _pieces(plan: Plan, batch: Batch, rows: Rows) -> list[Batch]:
-    """Each ends before the message that would make it too heavy. Expunged messages weigh nothing."""
+def _pieces(plan: Plan, batch: Batch, rows: Rows) -> list[tuple[Batch, bool]]:
     sizes = rows.numbers("size")
-    if len(sizes) < len(batch.uids):
+    if len(sizes) < len(batch.uids):  # Expunged messages weigh nothing.
         known = dict(zip(rows.uids, sizes, strict=True))
         sizes = [known.get(uid, 0) for uid in batch.uids]
-    limit = BATCH_BYTES // _copies(plan)
-    pieces, start, total = [], 0, 0
-    for position, size in enumerate(sizes):
-        if total + size > limit and position > start:
-            pieces.append(batch.cut(start, position))
-            start, total = position, 0
-        total += size
-    return [*pieces, batch.cut(start, len(sizes))]
+    limit = BATCH_BYTES // max(sum(item.section is not None for item in plan.items), 1)
+    before = list(accumulate(sizes, initial=0))
+    pieces, start = [], 0
+    while start < len(sizes):
+        stop = max(bisect_right(before, before[start] + limit) - 1, start + 1)
+        pieces.append((batch.cut(start, stop), sizes[start] > limit))
+        start = stop
+    return pieces
 
 
 def _is_header(section: Section) -> bool:

@@ -45,6 +45,8 @@ def text(value: bytes, name: bytes) -> str:
 
 
 def _find(value: bytes, name: bytes) -> tuple[bytes, str | None] | None:
+    if name not in value.lower():
+        return None
     parameters = {key.lower(): data for key, data in reversed(written(value))}
     if (encoded := parameters.get(name + b"*")) is None:
         return (parameters[name], None) if name in parameters else None

@@ -126,7 +126,9 @@ def _path(home: Home) -> str:
 
 
 def _connect(path: str, wait_seconds: float) -> Index:
-    return sqlite3.connect(path, wait_seconds, isolation_level=None, check_same_thread=False, factory=_Connection)
+    return sqlite3.connect(
+        path, timeout=wait_seconds, isolation_level=None, check_same_thread=False, factory=_Connection
+    )
 
 
 def _open_for_reading(db: Database) -> tuple[Index, int] | None:

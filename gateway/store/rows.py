@@ -118,12 +118,13 @@ def of(db: Database, mailbox_id: int, uids: Sequence[int], dense: bool) -> Itera
         yield Rows(db, mailbox_id, uids, dense, stack)
 
 
-def open_message(db: Database, message: int) -> BinaryIO:
-    """A message's bytes, to be read a piece at a time. Like Rows.raw, it is empty if they are lost."""
+def open_message(db: Database, mailbox_id: int, uid: int) -> BinaryIO:
+    """An entry's bytes, to be read a piece at a time. It is empty if the entry is gone or its file is lost."""
+    message = db.value("SELECT message FROM entries WHERE mailbox_id = ? AND uid = ?", mailbox_id, uid)
     found = messages.by_id(db, message)
     try:
         if found and found.size >= messages.FILE_BYTES:
             return open(messages.file_of(db.home, found.uuid), "rb")
     except FileNotFoundError:
         return BytesIO()
-    return BytesIO(indexer.raw_of(db, message) or b"")
+    return BytesIO(messages.raw(db, found) if found else b"")
