@@ -14,7 +14,7 @@ import nh3
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from gateway.errors import TooLarge
 from gateway.mail.text import Attachment
@@ -32,17 +32,31 @@ _NEW_TAB = {"a": {"target": "_blank"}}
 _RASTER = ("image/png", "image/jpeg", "image/gif", "image/webp")  # Not SVG, which is a document.
 _EMBEDDED = tuple(f"data:{kind};" for kind in _RASTER)
 # What lets CSS fetch, and the escape that could spell any of it.
-_CSS_FETCH = re.compile(r"\\|@import|(?:url|src|image|image-set)(?=\s*\()", re.IGNORECASE)
+_CSS_FETCH = re.compile(r"\\|(?<=@)import|(?:url|src|image|image-set)(?=\s*\()", re.IGNORECASE)
 _STYLE_ELEMENT = re.compile(r"(?<=<style>).*?(?=</style>)", re.DOTALL)
 _LAYOUT = {"align", "bgcolor", "border", "cellpadding", "cellspacing", "class", "color", "colspan", "dir", "face"}
 _LAYOUT |= {"height", "id", "lang", "rowspan", "size", "style", "valign", "width"}
 
 
 class _Renderer(RendererHTML):
+    """Shows the words that Markdown would hide, since an agent reads those too."""
+
     def image(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
         """A link to the image: loading it would tell its host that the mail was read."""
-        token = tokens[idx]
-        return Markup('<a href="{}">Image: {}</a>').format(token.attrs["src"], token.content or token.attrs["src"])
+        token, url = tokens[idx], tokens[idx].attrs["src"]
+        return f'<a href="{escape(url)}">Image: {escape(token.content or url)}</a>{_title(token)}'
+
+    def link_close(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
+        return "</a>" + _title(next(tokens[at] for at in range(idx, -1, -1) if tokens[at].type == "link_open"))
+
+    def fence(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
+        info = tokens[idx].info.strip()
+        caption = "" if re.fullmatch(r"\S{0,20}", info) else f"<p><code>{escape(info)}</code></p>"
+        return f"{caption}<pre><code>{escape(tokens[idx].content)}</code></pre>"
+
+
+def _title(token: Token) -> str:
+    return f" ({escape(token.attrs['title'])})" if "title" in token.attrs else ""
 
 
 class _Parser(MarkdownIt):
@@ -51,7 +65,7 @@ class _Parser(MarkdownIt):
         return bool(_LINK.match(url))
 
 
-# Link definitions are off because they render as nothing: the owner should see all the words that an agent reads.
+# Link definitions are off because they render as nothing.
 _parser = _Parser("gfm-like", {"html": False, "breaks": True}, renderer_cls=_Renderer).disable("reference")
 assert _parser.linkify
 _parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # README.md and main.py are not hosts.
@@ -63,7 +77,7 @@ def _markdown_attribute(tag: str, name: str, value: str) -> str | None:
 
 _markdown_cleaner = nh3.Cleaner(
     tags=nh3.ALLOWED_TAGS - {"img"},
-    attributes={"a": {"href"}, "ol": {"start"}},
+    attributes={"*": set(), "a": {"href"}, "ol": {"start"}},
     attribute_filter=_markdown_attribute,
     set_tag_attribute_values=_NEW_TAB,
 )

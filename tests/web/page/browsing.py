@@ -46,12 +46,12 @@ def chromium():
 
 @contextmanager
 def relayed_site(folder):
-    """A running server that is linked to a Gmail double, which is its `provider`. It has the agents bob and carol."""
+    """A home that is linked to a Gmail double, its `provider`, with the agents bob and carol. Start its server."""
     with Gmail(folder / "provider", "you@gmail.com") as provider:
         site = Rig(folder / "home", provider).link().site
         site.provider = provider
         try:
-            yield site.start()
+            yield site
         finally:
             site.stop()
     assert "Traceback" not in site.log, site.log

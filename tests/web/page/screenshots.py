@@ -25,7 +25,7 @@ def take(folder, wanted):
             for account in stored_accounts.every(db):
                 if account.kind == stored_accounts.AGENT:
                     accounts.remove(db, account.name)
-        shown = sample.fill(site)
+        shown = sample.fill(site.start())
         paths = {path[1:].partition("?")[0] or "overview": path for path in browsing.VIEWS}
         paths["agent"] = "/agents/shop-web.tester"
         paths |= {name: f"/messages/{shown[name].uuid}" for name in ("thread", "html", "stranger")}

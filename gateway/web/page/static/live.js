@@ -17,6 +17,9 @@ function localise(root) {
   for (const time of root.querySelectorAll("time[datetime]")) time.title = dates.format(new Date(time.dateTime));
 }
 
+// Not the `id` property, which on a form is its field of that name.
+const key = (node) => node.getAttribute?.("id");
+
 // Nodes are matched by id, else by place, so focus, selection, typed text and open frames all stay.
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -28,23 +31,23 @@ function morph(old, fresh) {
     else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
   }
   const wanted = [...fresh.childNodes];
-  const ids = new Set(wanted.map((node) => node.id));
+  const ids = new Set(wanted.map(key));
   const keyed = new Map();
   const unkeyed = [];
   for (const node of [...old.childNodes]) {
-    if (!node.id) unkeyed.push(node);
-    else if (ids.has(node.id)) keyed.set(node.id, node);
+    if (!key(node)) unkeyed.push(node);
+    else if (ids.has(key(node))) keyed.set(key(node), node);
     else node.remove();
   }
   const pairs = wanted.map((node) => {
-    const twin = node.id ? keyed.get(node.id) : unkeyed[0]?.nodeName === node.nodeName && unkeyed.shift();
+    const twin = key(node) ? keyed.get(key(node)) : unkeyed[0]?.nodeName === node.nodeName && unkeyed.shift();
     return [twin || node, node];
   });
   for (const node of unkeyed) node.remove();
   // Moving a node takes its focus and reloads its frame, so nodes with an id stay put and the others move round them.
   let next = old.firstChild;
   for (const [node, model] of pairs) {
-    while (node !== model && node.id && next && !next.id) next = next.nextSibling;
+    while (node !== model && key(node) && next && !key(next)) next = next.nextSibling;
     if (node === next) next = next.nextSibling;
     else old.insertBefore(node, next);
     if (node !== model) morph(node, model);

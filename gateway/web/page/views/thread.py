@@ -116,7 +116,9 @@ def _around(db: Database, chosen: Message) -> tuple[list[Item], Message | None, 
     whole = Filter(thread_id=chosen.thread_id, also=listing.HIDDEN, once=True)
     items, later = listing.page(db, whole, _WINDOW + 1).items, None
     if len(items) > _WINDOW and items[_WINDOW - 1].message.id > chosen.id:
-        items = listing.page(db, whole._replace(before=chosen.created + 1), _WINDOW + 1).items
+        # A part ends at its chosen message, except the newest. So stop just short of that one, or some would be missed.
+        stop = items[0 if items[_WINDOW].message.id == chosen.id else _WINDOW].message
         after = listing.page(db, whole._replace(after=chosen.created), _WINDOW, ascending=True).items
-        later = after[-1].message if after else None
+        later = after[-1].message if after and after[-1].message.id < stop.id else stop
+        items = listing.page(db, whole._replace(before=chosen.created + 1), _WINDOW + 1).items
     return items[:_WINDOW], items[_WINDOW].message if len(items) > _WINDOW else None, later
