@@ -86,6 +86,10 @@ def _check_command(name: str) -> None:
 
 def run(argv: list[str]) -> int:
     _check_command(argv[0])
+    try:
+        "".join(argv).encode()
+    except UnicodeEncodeError:
+        raise Invalid("An argument is not valid UTF-8. Give it as UTF-8 text.") from None
     args = build_parser(argv[0]).parse_args(argv)
     args.argv = argv
     if args.owner_only and os.environ.get(credentials.TOKEN_VARIABLE):
@@ -93,6 +97,8 @@ def run(argv: list[str]) -> int:
             credentials.require_owner(db, f"agent-mail {argv[0]}")
     if argv[0] == "serve" and not args.trust_loopback and imports.is_present():
         _import_first()
+    if any(isinstance(value, int) and abs(value) >= 2**63 for value in vars(args).values()):  # SQLite's limit
+        raise output.Failure(f"A number is too large. See: agent-mail {argv[0]} --help", 2)
     if (result := args.run(args)) is not None:
         output.show(result)
     return 0

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 
-from gateway import clock
 from gateway.mail import names
-from gateway.store import accounts, cleanup, database, entries, messages, serving, watches
+from gateway.post import housekeeping
+from gateway.store import accounts, cleanup, database, entries, watches
 from gateway.store.cleanup import Old
 from gateway.store.database import Database
 
@@ -41,13 +41,10 @@ def run(db: Database, before: int, include_unread: bool) -> tuple[list[Old], int
                     folders.setdefault(entry.mailbox_id, []).append(entry)
             for swept in folders.values():
                 entries.expunge(db, swept)
-            # A running server frees the bytes itself, once no IMAP client can still ask for them.
-            if not serving.running(db.home):
-                messages.collect(db, clock.now(), _CHUNK)
         gone += [old for old in chunk if old.id not in spared]
         kept += len(spared)
         time.sleep(2 * database.RETRY_SECONDS)
     with db.transaction():
         watches.drop_older(db, before)
-    messages.remove_stray_files(db)
+    housekeeping.tidy_now(db)
     return gone, kept

@@ -85,7 +85,7 @@ def backdate(db: Database, mailbox_id: int, uid: int, read_at: int | None, acked
 
 
 def _read(uri: str) -> tuple[Rows, Rows]:
-    other = sqlite3.connect(uri, _WAIT_SECONDS, uri=True)
+    other = sqlite3.connect(uri, timeout=_WAIT_SECONDS, uri=True)
     try:
         other.text_factory = lambda data: data.decode(errors="replace")
         other.execute("BEGIN")

@@ -1,4 +1,4 @@
-"""How each agent stands with its mail, and who writes to whom."""
+"""How each agent stands with its mail."""
 
 from __future__ import annotations
 
@@ -25,16 +25,6 @@ class Standing(NamedTuple):
     unacked: int  # read or not
     oldest_unread: int | None
     liveness: Liveness
-
-
-class Hop(NamedTuple):
-    """One message to one account."""
-
-    time: int
-    sender: str  # an account's name, or else an address, which proves nothing
-    recipient: str
-    unread: bool
-    unacked: bool
 
 
 def agents(db: Database) -> list[Standing]:
@@ -81,15 +71,3 @@ def unread_unacked(db: Database, inbox: int) -> int:
         f"SELECT unseen - (SELECT count(*) FROM {_SETTLED}) FROM mailboxes WHERE id = ?", inbox, inbox
     )
     return count
-
-
-def traffic(db: Database, since: int) -> list[Hop]:
-    """Oldest first."""
-    rows = db.execute(
-        "SELECT m.created, ifnull(m.sender, m.from_address), a.name, e.flags & 1 = 0, e.acked_at IS NULL"
-        " FROM messages m CROSS JOIN entries e INDEXED BY entries_by_message ON e.message = m.id"
-        " CROSS JOIN mailboxes b ON b.id = e.mailbox_id CROSS JOIN accounts a ON a.id = b.account_id"
-        " WHERE m.created >= ? AND e.role <> 'sender' AND e.role <> 'filed' ORDER BY m.created",
-        (since,),
-    )
-    return list(map(Hop._make, rows))

@@ -9,12 +9,15 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import gateway
+from gateway import clock, ids
+from gateway.post import acting, compose, deliver
+from gateway.post.compose import Outgoing
+from gateway.store import entries, mailboxes
 from tests.bench import load
 from tests.bench.harness import Row, fresh_site, memory_mb
 from tests.support.original import original
@@ -23,6 +26,7 @@ from tests.support.served import eventually
 PEER = "agent-mail-cli"
 REPEAT = 15
 SEND = ["send", "--from=p:agent-0", "--to=p:agent-1", "--subject=Status", "--body=The build is green."]
+BODY = "Words. " * 60
 READ = ["read", "p:agent-1"]
 
 
@@ -32,7 +36,9 @@ def run():
         yield from everyday(sites, "empty store")
         yield from waiting(sites)
         yield from under_load(sites[0])
-    with pair(10_000) as sites:
+    with pair(10_000, imported=True) as sites:
+        sites[0].env["AGENT_MAIL_DB"] = str(sites[1].home)
+        yield Row("First import of 10,000 messages", "ms", timed(sites[0], ["status"]))
         yield compared("`view --once`, 10,000 messages", sites, ["view", "--once"], repeat=3, goal="10x")
     with pair(100_000) as sites:
         yield from everyday(sites, "100,000 messages")
@@ -44,35 +50,52 @@ def run():
 
 
 @contextmanager
-def pair(count):
-    """Both tools on the same mail: an hour's traffic between 20 agents, read but for the last 40 messages."""
+def pair(count, imported=False):
+    """Both tools with the same mail, unless ours is to import it."""
     with fresh_site() as ours:
         ours.command = [str(Path(sys.executable).with_name("agent-mail"))]
         theirs = original(ours.home.with_name("original"))
         for site in (ours, theirs):
             site.env["HOME"] = str(ours.home.parent)
-        theirs.ok("status")
-        now = datetime.now(UTC)
-        with closing(sqlite3.connect(theirs.home)) as db, db:
-            for n in range(count):
-                when = (now - timedelta(seconds=3000 * (count - n) / count)).isoformat()
-                done = when if n < count - 40 else None
-                db.execute(
-                    "INSERT INTO messages (id, sender, recipient, subject, body, created, read_at, acked_at)"
-                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    (
-                        str(uuid.uuid4()),
-                        f"p:agent-{(n * 7 + 3) % 20}",
-                        f"p:agent-{n % 20}",
-                        f"Task {n}",
-                        "Words. " * 60,
-                        when,
-                        done,
-                        done,
-                    ),
-                )
-        subprocess.run([*ours.command, "status"], env=ours.env | theirs.env, capture_output=True, check=True)
+            site.ok("status")
+        fill_theirs(theirs, traffic(count))
+        if not imported:
+            fill_ours(ours, traffic(count))
         yield ours, theirs
+
+
+def traffic(count):
+    """Sender, recipient, time and whether it is dealt with: 50 minutes between 20 agents, the last 40 unread."""
+    start = clock.after(-3000)
+    for n in range(count):
+        yield f"p:agent-{(n * 7 + 3) % 20}", f"p:agent-{n % 20}", start + 3000 * 10**6 * n // count, n < count - 40
+
+
+def fill_theirs(site, mail):
+    columns = "id, sender, recipient, subject, body, created, read_at, acked_at"
+    rows = (
+        (ids.new_uuid(), sender, to, "Task", BODY, clock.iso(when), *[clock.iso(when) if done else None] * 2)
+        for sender, to, when, done in mail
+    )
+    with closing(sqlite3.connect(site.home)) as db, db:
+        db.executemany(f"INSERT INTO messages ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def fill_ours(site, mail):
+    with site.db() as db, db.transaction():
+
+        @cache
+        def route(sender, to):
+            author, reader = acting.ensure(db, sender), acting.ensure(db, to)
+            letter = compose.submission(db.home, author, Outgoing([to], subject="Task", text=BODY), "command").letter
+            return author, letter, mailboxes.standard(db, author.id, "Sent"), mailboxes.standard(db, reader.id, "INBOX")
+
+        for sender, to, when, done in mail:
+            author, letter, sent, inbox = route(sender, to)
+            message = deliver.record(db, letter._replace(uuid=ids.new_uuid()), "local", "command", author, created=when)
+            entries.add(db, sent, message.id, message.size, entries.SENDER, flags=entries.SEEN)
+            marks = {"flags": entries.SEEN, "keywords": [entries.ACKED]} if done else {}
+            entries.add(db, inbox, message.id, message.size, entries.TO, received=when, **marks)
 
 
 def timed(site, args, stdin=None):

@@ -84,6 +84,11 @@ def test_an_argument_that_is_not_utf8_is_refused(site):
     )
 
 
+def test_the_owners_commands_refuse_what_the_store_cannot_hold(site):
+    assert "UTF-8" in site.error("reject", os.fsdecode(b"\xff"))
+    assert "too large" in site.error("outbox", "--limit", "9" * 20, code=2)
+
+
 def test_the_cap_holds_between_agents_only(cli):
     cli.add("carol", kind="human")
     for person in ("owner", "carol@localhost"):
