@@ -51,7 +51,7 @@ def check_unused(home: Home) -> None:
     if not os.path.exists(home.database):
         return
     try:
-        with closing(sqlite3.connect(home.database, 1, isolation_level=None)) as db:
+        with closing(sqlite3.connect(home.database, timeout=1, isolation_level=None)) as db:
             db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
     except sqlite3.DatabaseError as error:  # Any other is damage, which is why one restores.
         if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:

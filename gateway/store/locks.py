@@ -19,7 +19,7 @@ def held(home: Home, name: str, wait_seconds: float, refusal: Exception) -> Iter
     path = home.path(name)
     if not os.path.exists(path):  # Closing a file drops every lock that this process has on it.
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    with closing(sqlite3.connect(path, wait_seconds, isolation_level=None)) as lock:
+    with closing(sqlite3.connect(path, timeout=wait_seconds, isolation_level=None)) as lock:
         try:
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:

@@ -66,7 +66,7 @@ def running(home: Home) -> Serving | None:
         return None
     if not os.path.exists(home.path("server.lock")):
         return None
-    with closing(sqlite3.connect(home.path("server.lock"), 0)) as probe:
+    with closing(sqlite3.connect(home.path("server.lock"), timeout=0)) as probe:
         try:
             probe.execute("PRAGMA schema_version")
         except sqlite3.OperationalError:
