@@ -49,13 +49,13 @@ SyncState *
 
 
 def run():
+    for size in (SIZE, 5_000_000):
+        (raw,) = load.messages(1, size, seed=1)
+        yield Row(f"Looking for secrets in {size // 1000:,} KB", "ms", median_ms(partial(leaks.find, raw), 5))
     with postfix_dovecot() as peer:
         yield from _latency(peer)
         yield from _backlog(peer)
         yield from _flood(peer)
-    for size in (SIZE, 5_000_000):
-        (raw,) = load.messages(1, size, seed=1)
-        yield Row(f"Looking for secrets in {size // 1000:,} KB", "ms", median_ms(partial(leaks.find, raw), 5))
 
 
 @contextmanager
