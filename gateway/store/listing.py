@@ -20,6 +20,7 @@ HIDDEN = (mailboxes.DRAFTS, mailboxes.JUNK, mailboxes.TRASH, mailboxes.QUARANTIN
 
 # Up to this many folders are each read through their own index, and merged. More are found in one pass over all mail.
 _MERGED_FOLDERS = 16
+_FEW_WAITING = 20_000
 _LAST = 2**63 - 1
 _ENTRY_START = len(Message._fields)
 _ENTRY_END = _ENTRY_START + len(Entry._fields)
@@ -192,6 +193,11 @@ def _rows(db: Database, wanted: Filter, start: int, ascending: bool, extra: str)
     if wanted.thread_id is not None or wanted.messages is not None:
         return run(_BY_MESSAGE, "m.id")
     folders = _folders(db, wanted)
+    # One folder's unread have a quicker way, below.
+    scattered = wanted.unacked or (wanted.unread and len(folders) > _MERGED_FOLDERS)
+    if scattered and (waiting := _few_waiting(db, wanted)) is not None:
+        where, values["waiting"] = f"m.id IN (SELECT value FROM json_each(:waiting)) AND {where}", json.dumps(waiting)
+        return run(_BY_MESSAGE, "m.id")
     if len(folders) > _MERGED_FOLDERS:
         return run(f"entries e INDEXED BY entries_by_message {_BY_ENTRY}", "e.message")
     # A few unread among many are quicker to sort than to find.
@@ -204,6 +210,21 @@ def _rows(db: Database, wanted: Filter, start: int, ascending: bool, extra: str)
     from heapq import merge
 
     return merge(*streams, key=lambda row: row[0], reverse=not ascending)
+
+
+def _few_waiting(db: Database, wanted: Filter) -> list[int] | None:
+    """The messages that are unread or unacknowledged, unless they are many. A walk would pass all the others."""
+    where, values = conditions(Filter(wanted.accounts, also=HIDDEN))
+    indexes = {"unseen": "flags & 1 = 0"}
+    if not wanted.unread:
+        indexes["unacked"] = "flags & 1 = 1 AND acked_at IS NULL AND e.role <> 'sender' AND e.role <> 'filed'"
+    sql = " UNION ALL ".join(
+        f"SELECT e.message FROM mailboxes b CROSS JOIN entries e INDEXED BY entries_{name} ON e.mailbox_id = b.id"
+        f" WHERE {where} AND {condition}"
+        for name, condition in indexes.items()
+    )
+    found = [row[0] for row in db.execute(f"{sql} LIMIT {_FEW_WAITING + 1}", values)]
+    return found if len(found) <= _FEW_WAITING else None
 
 
 def _span(db: Database, wanted: Filter) -> tuple[int, int]:

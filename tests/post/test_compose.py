@@ -158,6 +158,13 @@ def test_pages_cover_each_item_once_across_folders(db, who, ascending, merged, m
     assert len(everything(Filter([who["bob"].id], unread=True), threads.page)) == 8
     between = Filter([who["bob"].id], after=sent[1].created, before=sent[6].created)
     assert [item.message for item in everything(between)] == sent[2:6]
+    with db.transaction():
+        marks.set_read(db, [reading.find(db, who["bob"], message.uuid) for message in sent[:3]])
+        marks.acknowledge(db, [reading.find(db, who["bob"], message.uuid) for message in sent[2:4]])
+    for few in (2, 100):
+        monkeypatch.setattr(listing, "_FEW_WAITING", few)
+        assert [item.message for item in everything(Filter(unread=True))] == sent[3:]
+        assert [item.message for item in everything(Filter(unacked=True))] == sent[:2] + sent[4:]
     with pytest.raises(Invalid):
         listing.page(db, Filter(), cursor="9" * 30 + ".1")
 
