@@ -100,8 +100,8 @@ def _go_on_from(db: Database, made: int, moved: bool) -> dict[str, list[str]]:
     backups.skip_lost_numbers(db, made)
     backups.note_made(db, made)
     events.set_cursor(db, stored_wakes.CONSUMER, events.last_id(db))
-    # With no relay, all that the old home did went back with it, and may be done again.
-    if moved or not relays.exists(db):
+    # With no mail for outside, all that the old home did went back with it, and may be done again.
+    if moved or not (relays.exists(db) or outbox.counts(db)[outbox.HELD]):
         return {}
     found = {"outbox_unknown": _doubt_outbox(db), "drafts_unscheduled": _unschedule(db), "wakes_stopped": _stop(db)}
     if agents := found["wakes_stopped"]:

@@ -1,3 +1,4 @@
+import plistlib
 import subprocess
 import sys
 import sysconfig
@@ -8,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from gateway import __version__
+from tests.support import programs
 from tests.support.served import Site
 
 CHECKOUT = Path(__file__).parents[2]
@@ -49,3 +51,13 @@ def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(tmp_path, monk
     finally:
         site.stop()
     assert "Traceback" not in site.log
+
+
+def test_the_service_examples_are_well_formed(tmp_path):
+    examples = CHECKOUT / "docs/examples"
+    assert plistlib.loads((examples / "local.agent-mail.plist").read_bytes())["ProgramArguments"][1:] == ["serve"]
+    units = [tmp_path / unit.name for unit in examples.glob("agent-mail*")]
+    for unit in units:
+        unit.write_text((examples / unit.name).read_text().replace("%h/.local/bin", sysconfig.get_path("scripts")))
+    done = subprocess.run([programs.require("systemd-analyze"), "verify", *units], capture_output=True, text=True)
+    assert done.returncode == 0 and "agent-mail" not in done.stderr, done.stderr
