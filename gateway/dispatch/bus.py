@@ -106,6 +106,7 @@ async def stay_connected(name: str, settings: Nats, work: Callable[[Bus], Awaita
         try:
             await _connection(settings, connected, work)
         except (nats.errors.Error, OSError, GatewayError) as error:
+            _stop_if_cancelled()
             if complaint != (complaint := _described(error)):
                 log.warning("%s: %s. Trying again every second; nothing is lost.", name, complaint.rstrip("."))
         await asyncio.sleep(_RECONNECT_SECONDS)
@@ -156,6 +157,7 @@ async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -
             tls=_tls(settings),
             user_credentials=settings.credentials_file or None,
         )
+        _stop_if_cancelled()
         faults.clear()
         bus = Bus(client, settings.prefix)
         tasks = [asyncio.ensure_future(one(bus)) for one in (until_closed, *work)]
@@ -164,11 +166,17 @@ async def _connection(settings: Nats, *work: Callable[[Bus], Awaitable[None]]) -
     except nats.errors.NoServersError as error:
         raise (faults[0] if faults else error) from None
     finally:
-        for task in tasks:
-            task.cancel()
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=0.1)
         await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(Exception):
             await asyncio.wait_for(client.close(), 1)
+
+
+def _stop_if_cancelled() -> None:
+    """The client can swallow a cancellation, or turn it into an error. We would then never stop."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _described(error: Exception) -> str:

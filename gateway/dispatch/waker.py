@@ -31,6 +31,8 @@ WATCH_POLL_SECONDS = 1.0
 # One step holds the writer, so it plans this many mails and looks through this many events at most.
 _STEP_MAILS = 50
 _STEP_EVENTS = 5000
+# After mail that started nothing, so that a flood of it costs a commit for many mails and not for each few.
+_GATHER_SECONDS = 0.01
 _STORE_RETRY_SECONDS = 2
 
 
@@ -100,6 +102,8 @@ class Waker:
             for job in started:
                 halt: asyncio.Future[Halt] = asyncio.get_running_loop().create_future()
                 self._running[job.run] = asyncio.create_task(self._work(job, halt)), halt
+            if has_mail and not started and self._seen == last:
+                await asyncio.sleep(_GATHER_SECONDS)
         else:
             self._seen = max(self._seen, until)
             if until == last:

@@ -1,15 +1,17 @@
 """Events and pooled wakes through a real nats-server."""
 
 import asyncio
+import contextlib
 import json
 import signal
 from pathlib import Path
 
 import httpx
+import nats
 import pytest
 
 from gateway import settings
-from gateway.dispatch.bus import probe
+from gateway.dispatch.bus import probe, stay_connected
 from gateway.store import events
 from tests.support.served import FREE_PORTS, Site, eventually, mail
 from tests.support.waking import is_alive, outcomes, wake_log, worker
@@ -129,6 +131,37 @@ def test_tls_checks_the_servers_certificate(site, bus):
     assert "CERTIFICATE_VERIFY_FAILED" in asyncio.run(probe(given))
     given.ca_file = str(certs / "ca.pem")
     assert asyncio.run(probe(given)) == ""
+
+
+@pytest.mark.parametrize("where", ["connect", "close", "work"])
+async def test_it_stops_though_the_client_swallows_the_cancellation(bus, monkeypatch, where):
+    reached, given = asyncio.Event(), settings.Nats()
+    given.url = bus.url
+
+    async def swallow(*_, **__):
+        reached.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    async def work(_):
+        if where == "close":
+            raise ConnectionError
+        await swallow()
+        await asyncio.Event().wait()
+
+    if where != "work":
+        real = getattr(nats.NATS, where)
+
+        async def slow(*args, **options):
+            await real(*args, **options)
+            await swallow()
+
+        monkeypatch.setattr(nats.NATS, where, slow)
+    task = asyncio.create_task(stay_connected("NATS", given, work))
+    await reached.wait()
+    task.cancel()
+    await asyncio.wait([task], timeout=60)
+    assert task.cancelled()
 
 
 def test_a_malformed_url_stops_the_start(site):
@@ -259,15 +292,15 @@ def test_a_worker_whose_key_is_replaced_says_so_and_exits(site, bus, recorder):
 
 
 @pytest.mark.parametrize(
-    ("url", "key", "nats", "words"),
+    ("url", "key", "server", "words"),
     [
         ("http://127.0.0.1:1", "", "", "AGENT_MAIL_NATS_URL"),
         ("127.0.0.1:1", "", "nats://127.0.0.1:1", "not an HTTP address"),
         ("http://127.0.0.1:1", "hello", "nats://127.0.0.1:1", "holds no key"),
     ],
 )
-def test_a_worker_names_what_is_wrong_with_its_arguments(site, tmp_path, url, key, nats, words):
+def test_a_worker_names_what_is_wrong_with_its_arguments(site, tmp_path, url, key, server, words):
     (tmp_path / "key").write_text(key)
     assert words in site.error(
-        "worker", "--gateway", url, "--key-file", tmp_path / "key", env={"AGENT_MAIL_NATS_URL": nats}
+        "worker", "--gateway", url, "--key-file", tmp_path / "key", env={"AGENT_MAIL_NATS_URL": server}
     )
