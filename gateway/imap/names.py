@@ -1,10 +1,9 @@
 """Mailbox names on the wire: modified UTF-7 (RFC 3501 §5.1.3), UTF-8 (RFC 6855 §3) and LIST's wildcards."""
 
-import base64
-import re
 import unicodedata
 
 from gateway.imap.errors import No
+from gateway.mail import utf7
 from gateway.mail.structure import string
 from gateway.post.folders import MAX_NAME, SEPARATOR
 
@@ -18,8 +17,8 @@ def decode(name: bytes, utf8: bool) -> str:
     try:
         text = name.decode()
         if not utf8 and name.isascii() and "&" in text:
-            text = re.sub(r"&([A-Za-z0-9+,]*)-", _from_base64, text)
-            if _utf7(text) != name:
+            text = utf7.decode(text)
+            if utf7.encode(text).encode() != name:
                 raise ValueError
     except ValueError:
         cure = "UTF-8" if utf8 else "modified UTF-7, in which & is written &-"
@@ -30,7 +29,7 @@ def decode(name: bytes, utf8: bool) -> str:
 
 def encode(name: str, utf8: bool) -> bytes:
     if not utf8:
-        return string(_utf7(name))
+        return string(utf7.encode(name).encode())
     return b'"%b"' % name.encode().replace(b"\\", b"\\\\").replace(b'"', b'\\"')
 
 
@@ -51,14 +50,3 @@ def matches(pattern: str, name: str) -> bool:
         elif not (reached := (reached & places.get(character, 0)) << 1):
             return False
     return bool(reached >> len(name) & 1)
-
-
-def _from_base64(shifted: re.Match[str]) -> str:
-    return base64.b64decode(shifted[1] + "==", b"+,").decode("utf-16-be") or "&"
-
-
-def _utf7(name: str) -> bytes:
-    def shifted(run: re.Match[str]) -> str:
-        return f"&{base64.b64encode(run[0].encode('utf-16-be'), b'+,').decode().rstrip('=')}-"
-
-    return re.sub(r"[^ -~]+", shifted, name.replace("&", "&-")).encode()
