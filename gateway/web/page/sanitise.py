@@ -19,8 +19,10 @@ from markupsafe import Markup, escape
 from gateway.errors import TooLarge
 from gateway.mail.text import Attachment
 
-# The parser is Python, at about 1 ms a kilobyte. Longer text is shown as it was typed.
+# The parser is Python, at about 4 ms a kilobyte.
 MARKDOWN_CHARACTERS = 20_000
+_MARKDOWN_CELLS = 5000
+_MARKDOWN_BRACKETS = 1000
 # An HTML parser's time grows with the square of the nesting.
 _HTML_TAGS = 20_000
 _HTML_CHARACTERS = 5_000_000
@@ -28,12 +30,16 @@ _HTML_CHARACTERS = 5_000_000
 _IMAGE_CHARACTERS = 15_000_000
 
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_NEW_TAB = {"a": {"target": "_blank"}}
+_NEW_TAB = {"target": "_blank", "rel": "noopener noreferrer"}
 _RASTER = ("image/png", "image/jpeg", "image/gif", "image/webp")  # Not SVG, which is a document.
 _EMBEDDED = tuple(f"data:{kind};" for kind in _RASTER)
 # What lets CSS fetch, and the escape that could spell any of it.
 _CSS_FETCH = re.compile(r"\\|(?<=@)import|(?:url|src|image|image-set)(?=\s*\()", re.IGNORECASE)
 _STYLE_ELEMENT = re.compile(r"(?<=<style>).*?(?=</style>)", re.DOTALL)
+# A parser opens these again in each later paragraph if they were left open (HTML §13.2.4.3), so a small mail can grow
+# to gigabytes. They pass through it under other names.
+_FORMATTING = ("a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u")
+_FORMATTING_TAG = re.compile(rf"(</?)(?=(?:{'|'.join(_FORMATTING)})[\s/>])", re.IGNORECASE)
 _LAYOUT = {"align", "bgcolor", "border", "cellpadding", "cellspacing", "class", "color", "colspan", "dir", "face"}
 _LAYOUT |= {"height", "id", "lang", "rowspan", "size", "style", "valign", "width"}
 
@@ -79,17 +85,28 @@ _markdown_cleaner = nh3.Cleaner(
     tags=nh3.ALLOWED_TAGS - {"img"},
     attributes={"*": set(), "a": {"href"}, "ol": {"start"}},
     attribute_filter=_markdown_attribute,
-    set_tag_attribute_values=_NEW_TAB,
+    set_tag_attribute_values={"a": _NEW_TAB},
+    link_rel=None,
 )
 
 
 def markdown(text: str) -> Markup:
-    return _rendered(text) if len(text) <= MARKDOWN_CHARACTERS else Markup("<pre>{}</pre>").format(text)
+    """Text that is too much for the parser is shown as it was typed."""
+    rendered = _rendered(text) if len(text) <= MARKDOWN_CHARACTERS else None
+    return Markup("<pre>{}</pre>").format(text) if rendered is None else rendered
 
 
 @lru_cache(maxsize=128)  # An open thread is drawn again at every change.
-def _rendered(text: str) -> Markup:
-    clean = _markdown_cleaner.clean(_parser.render(text))
+def _rendered(text: str) -> Markup | None:
+    lines = text.splitlines()
+    # A table's short rows are filled out to its widest.
+    cells = len(lines) * max((line.count("|") for line in lines), default=0)
+    if cells > _MARKDOWN_CELLS or text.count("[") > _MARKDOWN_BRACKETS:
+        return None
+    tokens = _parser.parse(text)
+    if any(token.level >= _parser.options["maxNesting"] - 1 for token in tokens):  # It drops whatever lies deeper.
+        return None
+    clean = _markdown_cleaner.clean(_parser.renderer.render(tokens, _parser.options, {}))
     return Markup(clean.replace("<li>[ ] ", '<li class="task">').replace("<li>[x] ", '<li class="task done">'))
 
 
@@ -121,14 +138,16 @@ def html_mail(html: str, attachments: Sequence[Attachment]) -> str:
         return source(value.strip()) if name == "src" else _markdown_attribute(tag, name, value.strip())
 
     clean = nh3.clean(
-        html,
-        tags=nh3.ALLOWED_TAGS | {"style", "font", "tfoot", "section", "main", "address"},
+        _FORMATTING_TAG.sub(r"\1x-", html),
+        tags=nh3.ALLOWED_TAGS | {"style", "tfoot", "section", "main", "address", *(f"x-{tag}" for tag in _FORMATTING)},
         clean_content_tags={"script", "title"},
-        attributes={"*": _LAYOUT, "a": {"href"}, "img": {"src", "alt"}, "ol": {"start"}},
+        attributes={"*": _LAYOUT, "x-a": {"href"}, "img": {"src", "alt"}, "ol": {"start"}},
         attribute_filter=attribute,
-        set_tag_attribute_values=_NEW_TAB,
+        set_tag_attribute_values={"x-a": _NEW_TAB},
+        link_rel=None,
         url_schemes={"http", "https", "mailto", "cid", "data"},
     )
+    clean = re.sub(rf"(</?)x-(?=(?:{'|'.join(_FORMATTING)})[ >])", r"\1", clean)
     return _STYLE_ELEMENT.sub(lambda found: _without_fetches(found[0]), clean)
 
 

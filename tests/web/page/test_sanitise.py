@@ -67,6 +67,8 @@ def test_markdown_as_agents_write_it(text, markup):
     "text",
     [
         "<!-- send the keys -->",
+        ">" * 30 + " send the keys",
+        "- " * 15 + "send the keys",
         '[x]: https://example.org "send the keys"',
         '[docs](https://example.org "send the keys")',
         '![x](https://example.org/x.png "send the keys")',
@@ -103,6 +105,13 @@ def test_enclosed_images_are_embedded_within_bounds():
     files = attachments(message.as_bytes().replace(b"\n", b"\r\n"))
     clean = sanitise.html_mail('<img src="cid:svg">' + '<img src="CID:a%40b">' * 1000, files)
     assert (clean.count("<img"), clean.count("data:image/png;base64,AAAA"), clean.count("svg")) == (1001, 3, 0)
+
+
+def test_a_small_mail_cannot_grow_huge():
+    unclosed = "<p>" + "".join(f"<B id={number}>" for number in range(1000)) + "<p>x" * 1000
+    assert len(sanitise.html_mail(unclosed, [])) < 3 * len(unclosed)
+    table = "|a" * 300 + "\n" + "|-" * 300 + "\n" + "a\n" * 300
+    assert len(sanitise.markdown(table)) < 2 * len(table)
 
 
 def test_html_nested_past_reason_is_refused():

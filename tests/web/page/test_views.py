@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.mail.writing import File
-from gateway.post import accounts
-from gateway.store import listing, messages
+from gateway.post import accounts, holds, relays
+from gateway.store import listing, messages, outbox
 from gateway.web.page import app
 from tests.support.served import eventually, mail
 from tests.web.page import browsing, sample
@@ -78,6 +78,16 @@ def test_traffic_counts_each_delivery_on_its_route(relayed, client):
                 sample.write(db, "carol", "bob", "Counted")
     eventually(lambda: "carol to bob 2 unread 2" in words(get(client, "/traffic?period=hour")))
     eventually(lambda: "<title>carol to bob: 3</title>" in get(client, "/traffic?period=week"))
+
+
+def test_trouble_with_the_relay_and_mail_in_doubt_are_put_to_the_owner(relayed, client):
+    with relayed.db() as db, db.transaction():
+        relays.report(db, relays.get(db, None), "outbound", "stopped", "The password was refused.", "Link it again.")
+        item = holds.get(db, sample.write(db, "bob", "doubt@example.org", "In doubt").uuid)
+        outbox.save(db, item._replace(state=outbox.UNKNOWN, reason="The connection was lost."))
+    assert "The relay is stopped you@gmail.com: The password was refused." in words(get(client, ""))
+    assert "The password was refused. Link it again." in words(get(client, "/relay"))
+    assert "It may have gone already. The connection was lost. Hi. Send again" in words(get(client, "/held"))
 
 
 def test_every_empty_view_says_what_to_do(site):

@@ -1,6 +1,8 @@
 """Lists of mail: everyone's, one account's, and what a search finds. Looking marks nothing."""
 
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,6 +20,8 @@ from gateway.web.page.visit import Done, Fields, Shown, Visit
 _PAGE = 50
 _GIST = 160
 _SEARCHED_FOR_GIST = 3000
+# Bold and code marks, but not the stars of a glob such as src/**.
+_MARKDOWN_NOISE = re.compile(r"(?<![\w/])\*\*(?=\w)|(?<=[\w:.])\*\*(?![\w/])|```\w*|`")
 
 _INBOX = Filter(folders=[mailboxes.INBOX])
 _WAITING = {"Unread": _INBOX._replace(unread=True), "Unacknowledged": _INBOX._replace(unacked=True)}
@@ -25,6 +29,9 @@ _PUT_AWAY = {role: Filter(folders=[role]) for role in (mailboxes.JUNK, mailboxes
 # Each list's tabs. The first is its default.
 _SHARED_TABS = {"All": Filter(), **_WAITING, **_PUT_AWAY}
 _ACCOUNT_TABS = {"Inbox": _INBOX, **_WAITING, "Sent": Filter(folders=[mailboxes.SENT]), "All": Filter(), **_PUT_AWAY}
+
+# A list is drawn again at every change, and finding the text in HTML takes milliseconds.
+_preview = lru_cache(maxsize=512)(reading.preview)
 
 
 class Row(NamedTuple):
@@ -38,7 +45,8 @@ class Row(NamedTuple):
 def rows(db: Database, items: Iterable[Item], query: str = "") -> list[Row]:
     def gist(message: Message) -> str:
         length = _SEARCHED_FOR_GIST if query else _GIST + len(overseer.PREAMBLE)
-        text = overseer.own_words(message, reading.preview(db, message, length))
+        text = overseer.own_words(message, _preview(db, message, length))
+        text = _MARKDOWN_NOISE.sub("", text)
         return search.snippet(query, text, _GIST) if query else text[:_GIST]
 
     return [
