@@ -99,22 +99,24 @@ def _jetstream():
 
 
 def _costs():
-    with fresh_site() as site:
-        site.add("alice", "bob").start()
-
-        def accepted():
-            with _sender(site, 20) as sender:
-                return _rate(sender, BURST)
-
-        yield Row("SMTP with no wake command or webhook", "messages/s", accepted())
+    def others(site):
         _add_agents(site, AGENTS)
         with site.db() as db, db.transaction():
-            for number in range(100):
+            for number in range(100):  # These accounts get no mail, so nothing is ever posted.
                 webhooks.add(db, "http://127.0.0.1:9/unused", accounts=[accounts.get(db, f"agent{number}")])
-        time.sleep(1)
-        yield Row(f"SMTP beside {AGENTS:,} wake commands and 100 webhooks of others", "messages/s", accepted())
-        add_wake(site, "bob", ["true"])
-        yield Row("SMTP to an account with a wake command, far past its budget", "messages/s", accepted())
+
+    # A new server for each, since indexing an earlier burst would slow a later one.
+    for work, prepare in {
+        "SMTP with no wake command or webhook": lambda site: None,
+        f"SMTP beside {AGENTS:,} wake commands and 100 webhooks of others": others,
+        "SMTP to an account with a wake command, far past its budget": lambda site: add_wake(site, "bob", ["true"]),
+    }.items():
+        with fresh_site() as site:
+            prepare(site.add("alice", "bob"))
+            site.start()
+            time.sleep(0.5)
+            with _sender(site, 20) as sender:
+                yield Row(work, "messages/s", _rate(sender, BURST))
 
 
 @contextmanager
