@@ -33,7 +33,7 @@ def test_a_repeated_client_id_returns_the_first_inbox(api):
     ("fields", "status", "code"),
     [
         ({"username": "owner"}, 403, "resource_taken"),
-        ({"username": "postmaster"}, 403, "resource_taken"),
+        ({"username": "postmaster"}, 400, "validation_error"),
         ({"username": "a b"}, 400, "validation_error"),
         ({"username": "../x"}, 400, "validation_error"),
         ({"domain": "example.org"}, 400, "validation_error"),
