@@ -84,9 +84,9 @@ class _Matcher:
                 return list(filter(recent.has, positions))
             case Flagged():
                 stored = self._rows.texts("flags")
-                values = set(stored)
-                having = {value for value in values if key.flag.lower() in map(str.lower, flags.names(value))}
-                if len(having) in (0, len(values)):
+                kinds = set(stored)
+                having = {value for value in kinds if key.flag.lower() in map(str.lower, flags.names(value))}
+                if len(having) in (0, len(kinds)):
                     return positions if having else []
                 return [position for position in positions if stored[position] in having]
             case Between():
