@@ -69,7 +69,7 @@ class Audit:
             if len(request.body) == int(request.headers["content-length"]):
                 self._posted.add(request.json["event"]["id"])
         # These two are at least once.
-        woken = {event["id"] for run in whole.recorder.runs() for event in run["stdin"]["events"]}
+        woken = {event["id"] for run in whole.wakes() for event in run["events"]}
         for consumer, ids in (("wake", woken), ("webhook", self._posted)):
             yield from (f"{event['subject']} had no {consumer}" for event in events if event["id"] not in ids)
         if whole.bus and (count := whole.bus.count()) != len(every):

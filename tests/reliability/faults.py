@@ -213,7 +213,7 @@ def main():
         finally:
             for what, count in sorted(storm.counts.items(), key=str):
                 print(f"{count:7} {what if isinstance(what, str) else ' '.join(what)}")
-        print(f"{len(whole.provider.outgoing):7} relayed out\n{len(whole.recorder.runs()):7} wakes")
+        print(f"{len(whole.provider.outgoing):7} relayed out\n{len(whole.wakes()):7} wakes")
     if faults:
         sys.exit("\n".join([*faults[:50], f"{len(faults)} faults"]))
     shutil.rmtree(folder)

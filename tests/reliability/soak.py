@@ -1,6 +1,6 @@
 """Steady use of every door, to see that memory, open files and the WAL level off. Needs Linux and nats-server.
 
-python -m tests.reliability.soak [--minutes 20]
+python -m tests.reliability.soak [--minutes 20] [--round-seconds 2]
 """
 
 import argparse
@@ -20,7 +20,6 @@ from tests.support.served import TIMEOUT
 
 # How far the last quarter's peak may pass the peak of the two quarters before it. The first is for warming up.
 _SLACK = {"memory_mb": 5, "files": 8, "threads": 2, "wal_mb": 2, "index_wal_mb": 4}
-_ROUND_SECONDS = 2
 
 
 def sample(site):
@@ -58,7 +57,7 @@ def read_and_tidy(whole):
         client.expunge()
 
 
-def soak(whole, minutes):
+def soak(whole, minutes, round_seconds):
     site, doors, samples = whole.site, Doors(whole), []
     numbers = {door: itertools.count() for door in Doors.NAMES}
     address = f"ws://127.0.0.1:{site.ports.http}/v0?api_key={site.password(READER)}"
@@ -86,17 +85,19 @@ def soak(whole, minutes):
                 print(json.dumps({"seconds": round(time.monotonic() - began), **samples[-1]}), flush=True)
             if time.monotonic() > began + 60 * minutes:
                 break
-            time.sleep(max(0, began + (round_ + 1) * _ROUND_SECONDS - time.monotonic()))
+            time.sleep(max(0, began + (round_ + 1) * round_seconds - time.monotonic()))
     return samples, sum(next(counter) for counter in numbers.values())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--round-seconds", type=float, default=2, help="a round is seven or eight messages")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, everything_on(folder, nats=True) as whole:
-        samples, letters = soak(whole, parser.parse_args().minutes)
+        samples, letters = soak(whole, args.minutes, args.round_seconds)
         faults = [line for line in whole.site.log.splitlines() if "Traceback" in line or " ERROR " in line]
-        print(f"{letters} messages, {len(whole.provider.outgoing)} relayed out, {len(whole.recorder.runs())} wakes")
+        print(f"{letters} messages, {len(whole.provider.outgoing)} relayed out, {len(whole.wakes())} wakes")
     for name, slack in _SLACK.items():
         values = [one[name] for one in samples]
         peaks = [max(values[len(values) * n // 4 : len(values) * (n + 1) // 4]) for n in range(4)]

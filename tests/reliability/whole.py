@@ -1,6 +1,7 @@
 """A gateway with everything on: a relay, a wake command, a webhook, the Git archive, the index and, if given, NATS."""
 
 import asyncio
+import json
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from relay.account import Secret
 from tests.doubles.gmail import Gmail
 from tests.relaying.rig import FRIEND, QUICK, account_at
 from tests.support.served import COMMAND, TIMEOUT, Site
-from tests.support.waking import Nats, Receiver, Recorder, add_wake
+from tests.support.waking import Nats, Receiver, add_wake
 
 SENDER, READER = "app.greencastle", "app.bluelake"
 
@@ -34,12 +35,13 @@ from gateway.relaying import service
 service.Timing = functools.partial(service.Timing, **{_RELAY_WAITS})
 runpy.run_module("gateway", run_name="__main__")
 """
+# A file for each run, named only once it is whole, since a run may be killed at any moment.
+_RECORDER = ["sh", "-c", 'file=$(mktemp XXXXXXXX) && cat > "$file" && test -s "$file" && mv "$file" "$file.json"']
 
 
 class Whole:
     def __init__(self, folder, site, provider, receiver, bus):
         self.folder, self.site, self.provider, self.receiver, self.bus = folder, site, provider, receiver, bus
-        self.recorder = Recorder(folder / "recorder")
         self.http = httpx.Client(timeout=TIMEOUT, trust_env=False)
 
     def request(self, name, method, path, headers=(), **options):
@@ -51,6 +53,10 @@ class Whole:
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
         return self.request(account, "POST", "/mcp", {"Accept": "application/json, text/event-stream"}, json=call)
 
+    def wakes(self):
+        """What each run of the wake command was given."""
+        return [json.loads(path.read_bytes()) for path in self.folder.glob("wakes/*.json")]
+
     def set_up(self):
         project = self.folder / "app"
         project.mkdir()
@@ -60,7 +66,8 @@ class Whole:
             agent = {"project_key": str(project), "program": "test", "model": "none", "name": name.partition(".")[2]}
             assert not self.tool("owner", "register_agent", **agent).json()["result"]["isError"]
             self.site.ok("account", "password", name)
-        add_wake(self.site, READER, self.recorder.command, directory=str(self.folder))
+        (self.folder / "wakes").mkdir()
+        add_wake(self.site, READER, _RECORDER, directory=str(self.folder / "wakes"))
         with self.site.db() as db:
             with db.transaction():
                 contact_book.add(db, "Friend", FRIEND)
