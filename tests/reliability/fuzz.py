@@ -2,7 +2,7 @@
 
 python -m tests.reliability.fuzz imap|message|query|verdict [-max_total_time=120]
 
-An input that fails is saved as crash-…, or timeout-… after 10 seconds. Add it to test_fuzzed.py with the fix.
+An input that fails is saved as crash-…, or timeout-… after 10 seconds. With the fix, add it to SEEDS, which are tests.
 """
 
 import encodings.aliases

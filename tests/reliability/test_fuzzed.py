@@ -1,15 +1,13 @@
-"""The fuzzers' targets, on their seeds and on each input that has broken one. It needs no atheris."""
+"""The fuzzers' targets on their seeds, so that they keep in step with the product. It needs no atheris."""
 
 import pytest
 
-from tests.reliability import targets
-
-FOUND = []
+from tests.reliability.targets import SEEDS
 
 
 @pytest.mark.parametrize(
     ("target", "data"),
-    [*((target, seed) for target, seeds in targets.SEEDS.items() for seed in seeds), *FOUND],
+    [(target, seed) for target, seeds in SEEDS.items() for seed in seeds],
     ids=lambda value: getattr(value, "__name__", None) or ascii(value[:30]),
 )
 def test_the_target_holds(target, data):
