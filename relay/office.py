@@ -16,7 +16,7 @@ Side = Literal["inbound", "outbound"]
 # All that is read of a message before it is known to be an agent's.
 ROUTING_FIELDS = (
     "Delivered-To X-Original-To To Cc From Message-ID X-Microsoft-Original-Message-ID Return-Path Content-Type "
-    "In-Reply-To"
+    "In-Reply-To Date"
 )
 # All that is read of a message in the Sent folder, or inside a bounce, before it is known to be ours.
 IDENTITY_FIELDS = "Message-ID X-Microsoft-Original-Message-ID Subject To Cc Bcc"

@@ -2,13 +2,11 @@
 
 import asyncio
 import logging
-import os
-import sys
 import time
-from contextlib import suppress
 
 from gateway import clock
 from gateway.home import Home
+from gateway.post import children
 from gateway.post.office import Office
 from gateway.store import archive, doorbell, projects, reservations
 from gateway.store.database import Database
@@ -50,22 +48,5 @@ async def keep_trying(home: Home) -> None:
 
 
 async def write_archive(home: Home) -> str:
-    """In another process, which takes neither our event loop's time nor our memory. Returns what went wrong, or ""."""
-    command = (sys.executable, "-P", "-m", "gateway.coordination.archive", home.root)
-    quiet = asyncio.subprocess.DEVNULL
-    process = await asyncio.create_subprocess_exec(
-        *command,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        stdin=quiet,
-        stdout=quiet,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C is for us, and we then end it.
-    )
-    try:
-        _, errors = await process.communicate()
-    except asyncio.CancelledError:
-        with suppress(ProcessLookupError):
-            process.terminate()
-        await process.wait()
-        raise
-    return errors.decode(errors="replace").strip() or f"exit code {process.returncode}" if process.returncode else ""
+    """Returns what went wrong, or ""."""
+    return await children.run("gateway.coordination.archive", home.root)

@@ -5,16 +5,15 @@ own, which ends when it is done and so costs an idle server nothing.
 """
 
 import asyncio
-import os
-import sys
 import time
-from contextlib import suppress
 
 from gateway.errors import Unavailable
-from gateway.store import doorbell, indexer
+from gateway.post import children
+from gateway.store import doorbell, events, indexer
 from gateway.store.live import LiveStore
 
 _PAUSE_SECONDS = 0.5
+_BURST_SECONDS = 5
 _TRICKLE_MESSAGES = 40
 _TRICKLE_BYTES = 1_000_000
 _TIDY_SECONDS = 3600
@@ -29,25 +28,16 @@ async def run(store: LiveStore) -> None:
                 tidied = time.monotonic()
             if await asyncio.to_thread(indexer.take_trickle, store.db.home, _TRICKLE_MESSAGES, _TRICKLE_BYTES, tidy):
                 await listener.wait(_TIDY_SECONDS)
-            else:
-                await _in_own_process(store.db.home.root)
+                continue
+            await _let_burst_pass(store)
+            if fault := await children.run(indexer.__name__, store.db.home.root):
+                raise Unavailable(fault)
 
 
-async def _in_own_process(root: str) -> None:
-    # -P, since the working folder may hold some other package named gateway.
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", indexer.__name__, root),
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C is for the server, which then ends this.
-    )
-    try:
-        _, complaint = await process.communicate()
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-    if process.returncode:
-        raise Unavailable(complaint.decode(errors="replace").strip() or f"It ended with {process.returncode}.")
+async def _let_burst_pass(store: LiveStore) -> None:
+    """Even at the lowest priority, indexing takes a quarter off the rate of accepting on two cores."""
+    for _ in range(round(_BURST_SECONDS / _PAUSE_SECONDS)):
+        before = events.last_id(store.db)
+        await asyncio.sleep(_PAUSE_SECONDS)
+        if events.last_id(store.db) - before <= _TRICKLE_MESSAGES:
+            return

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +69,5 @@ async def background(name: str, work: Callable[[], Coroutine[Any, Any, None]]) -
     try:
         yield
     finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
+        while task.cancel():  # A library may swallow a cancellation, or turn it into an error.
+            await asyncio.wait([task], timeout=_RESTART_SECONDS)

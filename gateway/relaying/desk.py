@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from gateway import clock
 from gateway.errors import GatewayError, Unavailable
@@ -28,6 +29,16 @@ log = logging.getLogger(__name__)
 _CHUNK, _SMALL_CHUNK = 50, 5
 # Headers sorted between two turns of the event loop.
 _SLICE = 100
+_OUTBOX_WAITS = "The outbox cannot be written, so mail waits"
+
+
+@contextmanager
+def _retried(what: str) -> Iterator[None]:
+    """A full or busy store, put in the relay's terms, so that `relay status` shows the cure."""
+    try:
+        yield
+    except Unavailable as error:
+        raise Failure(Action.RETRY, what, str(error)) from None
 
 
 class Desk:
@@ -86,10 +97,8 @@ class Desk:
         return arrivals.twins(self._relay, raw, sent)
 
     async def accept(self, role: Role, letters: Sequence[Letter], cursor: Cursor) -> None:
-        try:
+        with _retried("Mail cannot be stored, and waits at the provider"):
             await self._accept(role, letters, cursor)
-        except Unavailable as error:
-            raise Failure(Action.RETRY, "Mail cannot be stored, and waits at the provider", str(error)) from None
 
     async def _accept(self, role: Role, letters: Sequence[Letter], cursor: Cursor) -> None:
         rest, last = letters, None
@@ -170,10 +179,12 @@ class Desk:
         return [(moment / 1e6, count) for moment, count in rows]
 
     async def begin(self, parcel: Parcel, recipients: Sequence[str]) -> bool:
-        return await self._store.write(progress.begin, parcel.id, self._relay.id, recipients)
+        with _retried(_OUTBOX_WAITS):
+            return await self._store.write(progress.begin, parcel.id, self._relay.id, recipients)
 
     async def settle(self, parcel: Parcel, outcome: Outcome) -> None:
-        await self._store.write(parcels.settle, parcel.id, outcome)
+        with _retried(_OUTBOX_WAITS):
+            await self._store.write(parcels.settle, parcel.id, outcome)
 
     async def sight(self, parcel: Parcel, sent: Mapping[int, bytes]) -> Sighting:
         return await self._store.read(parcels.sight, parcel, sent)

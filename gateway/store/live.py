@@ -23,8 +23,9 @@ _READERS = 3
 _BATCH_JOBS = 200
 # How long the writer stands back when another process asks for the lock: several of that one's retries.
 _GAP_SECONDS = 4 * database.RETRY_SECONDS
-# Each checkpoint syncs twice and rewrites the busiest pages, so 16 MB at a time is cheaper than SQLite's 4 MB.
-_WRITER_PRAGMAS = "PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
+# While commits take less than this, a lone quick write commits on the event loop: the hop would add a fifth.
+_QUICK_SYNC_SECONDS = 0.001
+_WRITER_PRAGMAS = "PRAGMA busy_timeout = 0; PRAGMA journal_size_limit = 33554432"
 
 
 class _Threaded(aiosqlite.Connection):
@@ -65,6 +66,7 @@ class LiveStore:
         self._gap_until = 0.0
         self._own_waiter = ""
         self._version = 0
+        self._syncs_quickly = False
         db.memo, writer.db.memo = {}, {}
 
     async def read(self, function: Callable[Concatenate[Database, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -137,6 +139,7 @@ class LiveStore:
             # After the callers have answered their clients.
             asyncio.get_running_loop().call_soon(doorbell.ring, db.home, touched, self._own_waiter)
             del batch, job  # They may hold large messages.
+            await asyncio.sleep(0)  # Let the callers answer, so that their clients work while the next batch does.
 
     async def _commit(self, batch: list[_Job]) -> None:
         db = self._writer.db
@@ -148,7 +151,12 @@ class LiveStore:
             db.forget()
             await self._begin()
             _run_apart(db, batch)
-        await self._writer.commit()
+        started = time.monotonic()
+        if len(batch) == 1 and batch[0].quick and self._syncs_quickly:
+            db.commit()
+        else:
+            await self._writer.commit()
+        self._syncs_quickly = time.monotonic() - started < _QUICK_SYNC_SECONDS
 
     async def _begin(self) -> None:
         db = self._writer.db

@@ -12,12 +12,14 @@ from functools import partial
 from typing import NamedTuple
 
 from tests.bench import load
+from tests.bench.bench_imap import wait_for_index
 from tests.bench.harness import Row, fresh_site, memory_mb
 from tests.bench.mailpit import mailpit
 from tests.support import peers
 from tests.support.served import eventually
 
 ROUNDS = 3
+LASTING = 24_000
 OURS, PAIR = "ours", "Postfix + Dovecot"
 WORK = [
     ("4 KB messages, 20 connections", 2000, 4096, 20, "2x the faster"),
@@ -54,13 +56,28 @@ def run():
                 framed = load.framed(load.messages(count, size))
                 for name, server in servers.items():
                     rates[name].append(_rate(server, framed, connections))
+                    wait_for_index(site)  # Or our indexing would slow the next server.
             medians = {name: statistics.median(found) for name, found in rates.items()}
             yield Row(work, "/s", medians.pop(OURS), medians, goal)
+        yield from _lasting(site, servers)
         stored = _in_inbox(ours)
         ours.logout()
         site.stop()
         site.start()
         yield Row(f"Idle memory, {stored:,} messages", "MB", memory_mb(site.process.pid), goal="no more")
+
+
+def _lasting(site, servers):
+    """A short burst is indexed after it ends. This counts our messages only once the index has them too."""
+    wait_for_index(site)
+    framed = load.framed(load.messages(LASTING, 4096))
+    start = time.perf_counter()
+    accepted = _rate(servers[OURS], framed, 20)
+    wait_for_index(site)
+    indexed = LASTING / (time.perf_counter() - start)
+    theirs = {name: _rate(server, framed[: LASTING // 8], 20) for name, server in servers.items() if name != OURS}
+    yield Row(f"{LASTING:,} of 4 KB on 20 connections, readable", "/s", accepted, theirs, "2x the faster")
+    yield Row("The same, also indexed", "/s", indexed, theirs, "2x Postfix + Dovecot")
 
 
 def _in_inbox(imap):
