@@ -1,5 +1,6 @@
 """`agent-mail serve`, `account` and `events`, as a person runs them."""
 
+import asyncio
 import json
 import signal
 import smtplib
@@ -7,9 +8,11 @@ import socket
 import stat
 import subprocess
 import urllib.request
+from contextlib import suppress
 
 import pytest
 
+from gateway.post import office
 from tests.support.served import FREE_PORTS, mail
 
 
@@ -142,3 +145,21 @@ def test_trust_loopback_believes_any_sender_but_the_owner(site):
     ]
     with site.imap("new.user") as imap:
         assert imap.select() == ("OK", [b"2"])
+
+
+async def test_a_service_that_swallows_its_cancellation_still_stops(monkeypatch):
+    monkeypatch.setattr(office, "_RESTART_SECONDS", 0.01)
+    started, ended = asyncio.Event(), []
+
+    async def stubborn():
+        started.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.append(True)
+
+    async with office.background("Stubborn", stubborn):
+        await started.wait()
+    assert ended == [True]

@@ -36,7 +36,8 @@ class _Threaded(aiosqlite.Connection):
         self.db = db
 
     async def run(self, function: Callable[[], T]) -> T:
-        result: T = await self._execute(function)  # type: ignore[no-untyped-call]
+        # In a lambda, since aiosqlite logs what it runs, and a partial shows its arguments: mail and secrets.
+        result: T = await self._execute(lambda: function())  # type: ignore[no-untyped-call]
         return result
 
 

@@ -168,6 +168,14 @@ def test_an_oversized_message_blocks_nothing(rig, size):
     assert rig.events()[0].trust == "stranger"
 
 
+def test_oversized_messages_with_no_message_id_each_get_a_notice(gmail):
+    to = gmail.link().provider.tagged("bob")
+    for hour in (10, 11):
+        head = f"From: {FRIEND}\r\nTo: {to}\r\nDate: Tue, 05 Jan 2027 {hour}:00:00 +0000\r\n\r\n"
+        gmail.provider.receive(head.encode() + b"scan\r\n" * 40_000, to)
+    assert gmail.start(message_bytes=100_000).caught_up().subjects() == [f"Not delivered: mail from {FRIEND}"] * 2
+
+
 def test_a_large_message_and_any_bytes_at_all(gmail):
     to = gmail.link().provider.tagged("bob")
     gmail.provider.receive(letter(FRIEND, to, "large", "line\n" * 200_000), to)

@@ -69,3 +69,11 @@ async def test_a_commit_rings_only_its_topics(db):
             await store.write(add, "a")
             assert await concerned.wait(0)
             assert not await other.wait(0)
+
+
+async def test_a_writes_arguments_reach_no_log(db, caplog):
+    caplog.set_level("DEBUG")
+    async with live.open_store(db.home) as store:
+        await store.write(add, "sesame")
+    assert "executing" in caplog.text
+    assert "sesame" not in caplog.text
