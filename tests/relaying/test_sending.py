@@ -5,8 +5,9 @@ from contextlib import suppress
 
 import pytest
 
+from gateway.errors import Unavailable
 from gateway.mail import outward
-from gateway.post import contact_book, holds
+from gateway.post import contact_book, holds, progress
 from gateway.post import relays as linked
 from relay import discovery
 from tests.doubles.clients import smtp
@@ -343,3 +344,19 @@ def test_the_commands_reply_to_all_leaves_with_nothing_local_in_its_header(gmail
     (sent,) = provider.outgoing
     assert (sent.recipients, sent["Cc"], sent["In-Reply-To"]) == ([FRIEND], provider.tagged("carol"), "<q@example.org>")
     assert b"localhost" not in sent.raw and (len(gmail.events()), len(gmail.events(name="carol"))) == (1, 2)
+
+
+def test_a_full_disk_names_its_cure_and_the_mail_leaves_once(gmail, monkeypatch):
+    full = [True]
+
+    def begin(*arguments, real=progress.begin):
+        if full:
+            raise Unavailable("Free some disk space")
+        return real(*arguments)
+
+    monkeypatch.setattr(progress, "begin", begin)
+    gmail.link().start().send()
+    eventually(lambda: "Free some disk space" in gmail.outbox()[0]["reason"])
+    full.clear()
+    assert gmail.settled()["state"] == "sent"
+    assert len(gmail.provider.outgoing) == 1
