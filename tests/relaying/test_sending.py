@@ -356,7 +356,7 @@ def test_a_full_disk_names_its_cure_and_the_mail_leaves_once(gmail, monkeypatch)
 
     monkeypatch.setattr(progress, "begin", begin)
     gmail.link().start().send()
-    eventually(lambda: "Free some disk space" in gmail.outbox()[0]["reason"])
+    eventually(lambda: "Free some disk space" in (gmail.outbox()[0]["reason"] or ""))
     full.clear()
     assert gmail.settled()["state"] == "sent"
     assert len(gmail.provider.outgoing) == 1
