@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 from websockets.sync.client import connect
 
-from gateway.store import index, messages
+from gateway.store import messages
 from tests.bench import load
+from tests.bench.bench_imap import wait_for_index
 from tests.bench.harness import Row, fresh_site, median_ms, memory_mb
 from tests.bench.mailpit import mailpit
-from tests.support.served import eventually
 
 MESSAGES = int(os.environ.get("BENCH_MESSAGES", 100_000))
 GOAL = "2x, or within 1 ms under 2 ms"
@@ -66,16 +66,6 @@ def sample_mail():
 def fill(port, login=None):
     with load.Sender(port, 10, login) as sender:
         sender.send(raw + b".\r\n" for raw in sample_mail())
-
-
-def wait_for_index(site):
-    with site.db() as db:
-
-        def caught_up():
-            with index.reading(db) as built:
-                return index.cursor(built, index.WORDS) >= MESSAGES
-
-        eventually(caught_up, 600)
 
 
 def reading(site, ours, theirs):
@@ -153,7 +143,7 @@ def run():
         with ThreadPoolExecutor() as pool:
             theirs = pool.submit(fill, peer.smtp)
             fill(site.ports.smtp, ("alice", site.password("alice")))
-            wait_for_index(site)
+            wait_for_index(site, 600)
             theirs.result()
         site.stop()
         yield from measure(site.start(), peer)

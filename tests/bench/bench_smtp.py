@@ -17,6 +17,7 @@ from tests.bench.harness import Row, fresh_site, memory_mb
 from tests.bench.mailpit import mailpit
 from tests.support import peers
 from tests.support.served import eventually
+from tests.support.waking import Receiver, add_wake
 
 ROUNDS = 3
 LASTING = 24_000
@@ -60,6 +61,7 @@ def run():
             medians = {name: statistics.median(found) for name, found in rates.items()}
             yield Row(work, "/s", medians.pop(OURS), medians, goal)
         yield from _lasting(site, servers)
+        yield _with_everything_on(site, servers)
         stored = _in_inbox(ours)
         ours.logout()
         site.stop()
@@ -78,6 +80,24 @@ def _lasting(site, servers):
     theirs = {name: _rate(server, framed[: LASTING // 8], 20) for name, server in servers.items() if name != OURS}
     yield Row(f"{LASTING:,} of 4 KB on 20 connections, readable", "/s", accepted, theirs, "2x the faster")
     yield Row("The same, also indexed", "/s", indexed, theirs, "2x Postfix + Dovecot")
+
+
+def _with_everything_on(site, servers):
+    """All on the recipient: a wake command, a webhook and 20 idling clients. A project keeps the archive running."""
+    with ExitStack() as stack:
+        add_wake(site, "bob", ["true"])
+        site.ok("webhook", "add", stack.enter_context(Receiver()).url, "--type", "message.received")
+        site.ok("project", "add", site.home.parent)
+        for _ in range(20):
+            idler = site.imap("bob")
+            stack.callback(idler.shutdown)
+            idler.select()
+            idler.send(b"i IDLE\r\n")
+        framed = load.framed(load.messages(4000, 4096))
+        peer = {"Mailpit": _rate(servers["Mailpit"], framed, 20)}
+        ours = _rate(servers[OURS], framed, 20)
+        site.ok("webhook", "remove", site.ok("webhook", "list")[0]["id"])
+    return Row("4,000 of 4 KB, with a wake, a webhook, the archive and 20 idlers", "/s", ours, peer, "2x")
 
 
 def _in_inbox(imap):
