@@ -149,9 +149,9 @@ def _slug(caller: Caller, within: Project | None) -> str:
 
 
 def _meanings(name: str, slug: str) -> list[str]:
-    """A bare name is first an agent of the project, and then a plain account such as `owner`."""
+    """A bare name is first an agent of the project, and then a plain account. But `owner` is never an agent."""
     local = names.local_name(name) or ""
-    return [f"{slug}.{local}", local] if slug and not _is_full(name) else [local]
+    return [f"{slug}.{local}", local] if slug and not _is_full(name) and local != names.OWNER else [local]
 
 
 def _cure(db: Database, caller: Caller, within: Project | None, name: str) -> str:

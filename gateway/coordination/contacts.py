@@ -7,6 +7,7 @@ from gateway.coordination import agents, callers, notices, projects
 from gateway.coordination.callers import Caller
 from gateway.errors import Invalid, NotFound, Refused
 from gateway.mail import names
+from gateway.post import lists, pausing
 from gateway.post import policies as rules
 from gateway.store import accounts, links, policies, profiles
 from gateway.store.accounts import Account
@@ -21,6 +22,8 @@ def request(db: Database, asker: Account, target: Account, reason: str = "", acc
     """With `accept`, the target's answer is taken as yes, unless its policy or an earlier no says otherwise."""
     if asker.id == target.id:
         raise Invalid("An agent needs no contact with itself. Name another agent.")
+    pausing.check_sender(db, asker)
+    lists.check_send(db, asker, [target.address])
     reason = agents.line("The reason", reason, 500)
     me, them = names.identity(asker.name), names.identity(target.name)
     link = links.between(db, asker.id, target.id)

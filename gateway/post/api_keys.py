@@ -92,9 +92,7 @@ def create(
         maker.require_organization("make a key for all inboxes")
     else:
         maker.require_voice(account)
-    if not maker.key and maker.credential.kind != stored_credentials.PASSWORD:
-        raise Refused("A worker's credential is only lent, and makes no keys. Ask the owner for one.")
-    latest = maker.key.expires if maker.key else None
+    latest = _end_of(maker)
     if expires is not None and expires <= clock.now():
         raise Invalid("expires_at is in the past. Give a time to come, or none.")
     if expires is not None and latest is not None and expires > latest:
@@ -119,7 +117,17 @@ def rename(db: Database, key: ApiKey, name: str) -> None:
 
 
 def permit(db: Database, changer: Caller, key: ApiKey, permissions: Collection[str] | None) -> None:
+    latest = _end_of(changer)
+    if latest is not None and (key.expires is None or key.expires > latest):
+        raise Refused("A key cannot set the permissions of one that outlives it. Use a credential that lasts as long.")
     api_keys.describe(db, key.id, key.name, _granted(changer, permissions))
+
+
+def _end_of(giver: Caller) -> int | None:
+    """When the rights that it passes on must end."""
+    if not giver.key and giver.credential.kind != stored_credentials.PASSWORD:
+        raise Refused("A worker's credential is only lent, and grants nothing to keys. Ask the owner for one.")
+    return giver.key.expires if giver.key else None
 
 
 def _granted(giver: Caller, permissions: Collection[str] | None) -> frozenset[str] | None:

@@ -60,8 +60,8 @@ def record(
         # Its answer may have come first.
         awaited = header_ids.look_up(db, header_id)
         thread_id = awaited.thread_id if awaited and not awaited.uuid else letter.uuid
-    if header_id:
-        header_ids.register(db, header_id, thread_id, letter.uuid)
+    if header_id and not header_ids.register(db, header_id, thread_id, letter.uuid) and level in trust.UNVERIFIED:
+        header_ids.note_double(db, header_id, level, thread_id, letter.uuid)
     if len(known) < len(references):
         for reference in references:
             header_ids.register(db, reference, thread_id, None)
@@ -108,6 +108,17 @@ def deliver(
             db, events.RECEIVED, account.name, message, folder, role, {"labels": list(keywords)} if keywords else None
         )
     return uid
+
+
+def trust_behind(db: Database, named: Sequence[str]) -> str:
+    """The lowest trust of any mail with one of these Message-IDs, as a stranger can borrow that of trusted mail."""
+    levels = [trust.OWNER]
+    for header_id in named:
+        first = header_ids.look_up(db, header_id)
+        for found in (messages.find(db, header_id), messages.by_uuid(db, first.uuid) if first and first.uuid else None):
+            levels += [found.trust] if found else []
+        levels += [level for level in trust.UNVERIFIED if first and header_ids.has_double(db, header_id, level)]
+    return trust.lowest(*levels)
 
 
 def is_automatic(fields: Headers) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from gateway.errors import NotFound
 from gateway.lean import TYPE_CHECKING
-from gateway.post import deliver, trust
+from gateway.post import deliver, letters, trust
 from gateway.post.letters import Letter
 from gateway.store import entries, header_ids, mailboxes, messages
 from gateway.store.accounts import Account
@@ -53,7 +53,9 @@ def append(
         return uid
     # A sync tool moves mail by appending it again, which must not turn a stranger's mail into local mail.
     original = messages.find(db, letter.header_id) if letter.header_id else None
-    level = trust.lowest(trust.LOCAL, original.trust if original else trust.LOCAL)
+    # A draft that another door edits loses the headers that say what it forwards.
+    forwarded = letters.enclosed(letter.raw, letter.headers) if mailbox.role == mailboxes.DRAFTS else ()
+    level = trust.lowest(trust.LOCAL, deliver.trust_behind(db, [letter.header_id, *forwarded]))
     message = deliver.record(db, letter, level, door, thread_id=original.thread_id if original else None)
     return entries.add(
         db, mailbox_id, message.id, message.size, entries.FILED, flags=flags, keywords=keywords, received=received

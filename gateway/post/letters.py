@@ -57,7 +57,7 @@ def for_sending(home: Home, raw: bytes, trace: bytes = b"", uuid: str | None = N
     if added or trace.startswith(b"Return-Path: <>"):
         fields = Headers(trace + added + block)
     block = trace + added + block
-    return _letter(home, uuid, b"".join((block, memoryview(raw)[size:])), len(block), fields, _enclosed(raw, fields))
+    return _letter(home, uuid, b"".join((block, memoryview(raw)[size:])), len(block), fields, enclosed(raw, fields))
 
 
 def without_hidden(block: bytes) -> bytes:
@@ -93,7 +93,7 @@ def _checked(home: Home, raw: bytes, headless: bool = False) -> tuple[bytes, int
     return raw, size
 
 
-def _enclosed(raw: bytes, fields: Headers) -> list[str]:
+def enclosed(raw: bytes, fields: Headers) -> list[str]:
     """Mail clients forward a message as an attachment, or inline with a header that names it."""
     named = fields.all(b"x-forwarded-message-id")
     if (b"references" in fields or b"in-reply-to" in fields) and re.match(r"(?i)\s*fwd?:", fields.text(b"subject")):

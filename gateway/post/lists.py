@@ -58,11 +58,16 @@ def remove(db: Database, account_id: int | None, direction: str, kind: str, entr
 
 def check_send(db: Database, sender: Account, recipients: Iterable[str]) -> None:
     """Recipients are whole addresses, local or outside."""
-    if sender.kind == accounts.OWNER or not lists.in_use(db):
-        return
     for address in recipients:
-        if address != names.address(names.OWNER) and (why := _objection(db, sender, lists.SEND, address)):
+        if why := against_sending(db, sender, address):
             raise Refused(f"{why}. Leave that recipient out, or ask the owner to change the list.")
+
+
+def against_sending(db: Database, sender: Account, address: str) -> str:
+    """Why the sender's lists bar this recipient, or ""."""
+    if sender.kind == accounts.OWNER or not lists.in_use(db) or address == names.address(names.OWNER):
+        return ""
+    return _objection(db, sender, lists.SEND, address)
 
 
 def objection(db: Database, account: Account, message: Message) -> str:

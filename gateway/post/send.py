@@ -8,7 +8,7 @@ from gateway.lean import TYPE_CHECKING, NamedTuple
 from gateway.mail import addresslist, names
 from gateway.post import deliver, filing, pausing, quarantine, routing, trust
 from gateway.post.letters import Letter
-from gateway.store import accounts, entries, events, mailboxes, messages
+from gateway.store import accounts, entries, events, mailboxes
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.messages import Message
@@ -76,8 +76,7 @@ def send(db: Database, submission: Submission) -> Sent:
     outside = [target for target in targets if isinstance(target, str)]
 
     level = trust.of_account(sender) if sender else trust.LOCAL if submission.vouched else trust.ANONYMOUS
-    enclosed = (found.trust for header_id in letter.encloses if (found := messages.find(db, header_id)))
-    level = trust.lowest(level, submission.ceiling, *enclosed)
+    level = trust.lowest(level, submission.ceiling, deliver.trust_behind(db, letter.encloses))
     message = deliver.record(
         db, letter, level, submission.door, sender, thread_id=submission.thread_id, meta=submission.meta
     )

@@ -6,6 +6,7 @@ from gateway.store.accounts import Account
 LEVELS = STRANGER, ANONYMOUS, CONTACT, LOCAL, OWNER = "stranger", "anonymous", "contact", "local", "owner"
 # Mail that is known to come from who it says. Only this wakes an agent by default; doors mark all other mail.
 VERIFIED = (CONTACT, LOCAL, OWNER)
+UNVERIFIED = (STRANGER, ANONYMOUS)
 
 
 def of_account(account: Account) -> str:

@@ -17,10 +17,23 @@ def look_up(db: Database, header_id: str) -> Known | None:
     return Known(*row) if row else None
 
 
-def register(db: Database, header_id: str, thread_id: str, uuid: str | None) -> None:
-    """The first message with an id keeps it. A message may have several, as when a provider gives it a new one."""
-    db.execute(
+def register(db: Database, header_id: str, thread_id: str, uuid: str | None) -> bool:
+    """The first message with an id keeps it, and a later one gets False.
+
+    A message may have several, as when a provider gives it a new one.
+    """
+    written = db.execute(
         "INSERT INTO header_ids VALUES (?, ?, ?, ?) ON CONFLICT (header_id) DO UPDATE"
         " SET thread_id = excluded.thread_id, uuid = excluded.uuid WHERE uuid IS NULL AND excluded.uuid IS NOT NULL",
         (header_id, thread_id, uuid, clock.now()),
     )
+    return written.rowcount > 0
+
+
+def note_double(db: Database, header_id: str, level: str, thread_id: str, uuid: str) -> None:
+    """Mail of this trust came with an id that was taken. Its row has a key that no Message-ID can be."""
+    register(db, f"{level} {header_id}", thread_id, uuid)
+
+
+def has_double(db: Database, header_id: str, level: str) -> bool:
+    return look_up(db, f"{level} {header_id}") is not None

@@ -51,13 +51,15 @@ def run(args: Args) -> dict[str, Any] | None:
 def turn_on(home: Home, mode: str | None, agent: str | None, folder: str | None) -> dict[str, Any]:
     """Write the config, keeping what the user has set in it."""
     from gateway.cli.agent import session
-    from gateway.post import acting
+    from gateway.post import acting, credentials
 
     if folder and not agent:
         raise Invalid("--here needs --agent: whose mail should this folder hear of?")
-    if agent:
+    if agent or os.environ.get(credentials.TOKEN_VARIABLE):
         with session.Store() as db:
-            acting.check(db, agent)
+            credentials.require_owner(db, "agent-mail hook --init")  # The config is every session's.
+            if agent:
+                acting.check(db, agent)
     try:
         config = _config(home)
     except FileNotFoundError:

@@ -76,7 +76,6 @@ def picked(row: dict[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
     if not wanted:
         return row
     # The sender's words never come without their warning, nor a cut body without the way to the rest.
-    kept = ["warning"] * any(name in wanted for name in ("subject", "body", "attachments")) + ["more"] * (
-        "body" in wanted
-    )
+    theirs = ("subject", "body", "attachments", "recipient", "to", "cc")
+    kept = ["warning"] * any(name in wanted for name in theirs) + ["more"] * ("body" in wanted)
     return {name: row.get(name) for name in wanted} | {name: row[name] for name in kept if name in row}
