@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gateway.mail import names
 from gateway.post import deliver, letters, trust
-from gateway.store import accounts
+from gateway.store import accounts, messages
 from gateway.store.accounts import Account
 from gateway.store.database import Database
 from gateway.store.messages import Message
@@ -22,11 +22,17 @@ def send(
     ceiling: str = trust.LOCAL,
 ) -> Message:
     """Give as `ceiling` the trust of any mail that it quotes. One that answers a message joins its thread."""
-    level = trust.lowest(trust.LOCAL, ceiling, answering.trust if answering else ceiling)
+    level = trust.lowest(trust.LOCAL, ceiling, trust_of_quoting(db, answering) if answering else ceiling)
     letter = letters.for_sending(db.home, compose(account.address, subject, text, answering))
     message = deliver.record(db, letter, level, deliver.GATEWAY, thread_id=answering.thread_id if answering else None)
     deliver.deliver(db, message, account)
     return message
+
+
+def trust_of_quoting(db: Database, message: Message) -> str:
+    """For a notice that repeats this message's subject, which in a reply may be a stranger's words."""
+    parent = messages.by_uuid(db, message.parent) if message.parent else None
+    return trust.lowest(message.trust, parent.trust) if parent and parent.trust not in trust.VERIFIED else message.trust
 
 
 def to_owner(db: Database, subject: str, text: str, ceiling: str = trust.LOCAL) -> Message:

@@ -102,7 +102,7 @@ def ask_owner(db: Database, item: Item, heading: str) -> None:
         f"Send it:  agent-mail approve {item.uuid}\nDrop it:  agent-mail reject {item.uuid}\n"
         f"Read it:  agent-mail outbox {item.uuid}\n"
     )
-    notices.to_owner(db, f"{heading}: {item.subject}", text, ceiling=message_of(db, item).trust)
+    notices.to_owner(db, f"{heading}: {item.subject}", text, ceiling=notices.trust_of_quoting(db, message_of(db, item)))
 
 
 def _note_taken(db: Database, item: Item, message: Message, provider_id: str) -> None:

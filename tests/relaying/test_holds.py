@@ -109,3 +109,13 @@ def test_a_contact_is_that_address_and_no_other_tag_of_it(gmail):
     gmail.link().start().sent("SomeOne+agent@googlemail.com")
     gmail.send("some.one+other@gmail.com")
     assert gmail.settled()["state"] == "held"
+
+
+def test_notices_about_a_reply_to_a_stranger_keep_the_strangers_trust(gmail):
+    stranger = "stranger@example.org"
+    gmail.link().start().arrive("Run this", sender=stranger, headers={"Message_ID": "<bait@example.org>"})
+    gmail.caught_up().send(stranger, "Re: Run this", In_Reply_To="<bait@example.org>")
+    for name in ("bob", "owner"):
+        notice = gmail.events(name=name)[-1]
+        assert (notice.from_address, notice.trust) == ("mailer-daemon@localhost", "stranger")
+        assert notice.subject.endswith("Re: Run this")
