@@ -80,6 +80,8 @@ class LiveStore:
 
         try:
             return await reader.run(work)
+        except aiosqlite.Error as error:
+            raise reader.db.explained(error) from None
         finally:
             self._readers.put_nowait(reader)
 

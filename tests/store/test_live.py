@@ -77,3 +77,9 @@ async def test_a_writes_arguments_reach_no_log(db, caplog):
         await store.write(add, "sesame")
     assert "executing" in caplog.text
     assert "sesame" not in caplog.text
+
+
+async def test_a_disk_fault_on_a_reader_names_its_cure(db):
+    async with live.open_store(db.home) as store:
+        with pytest.raises(Unavailable, match="cannot be written"):
+            await store.read(add, "a")  # Readers are read-only, which SQLite reports as it does a disk that is.
