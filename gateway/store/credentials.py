@@ -63,11 +63,6 @@ def has_password(db: Database, account_id: int) -> bool:
     return db.one("SELECT 1 FROM credentials WHERE account_id = ? AND kind = ?", account_id, PASSWORD) is not None
 
 
-def set_scope(db: Database, credential_id: int, scope: dict[str, Any] | None) -> None:
-    text = None if scope is None else json.dumps(scope)
-    db.execute("UPDATE credentials SET scope = ? WHERE id = ?", (text, credential_id))
-
-
 def revoke(db: Database, credential_id: int) -> None:
     db.execute("DELETE FROM credentials WHERE id = ?", (credential_id,))
     db.change_accounts()

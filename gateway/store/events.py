@@ -91,7 +91,3 @@ def cursor(db: Database, consumer: str) -> int | None:
 
 def set_cursor(db: Database, consumer: str, event_id: int) -> None:
     db.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?)", (consumer, event_id))
-
-
-def drop_cursor(db: Database, consumer: str) -> None:
-    db.execute("DELETE FROM cursors WHERE consumer = ?", (consumer,))

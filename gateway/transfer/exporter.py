@@ -14,7 +14,7 @@ from gateway.store.mailboxes import Mailbox
 from gateway.transfer import maildir, mbox, sources
 from gateway.transfer.saved import Saved
 
-FORMATS = MBOX, MAILDIR = "mbox", "maildir"
+MBOX, MAILDIR = "mbox", "maildir"
 
 _CHUNK = 1000
 
