@@ -31,6 +31,11 @@ class Peer(NamedTuple):
     trusted: bool  # loopback, or in server.trusted_networks
 
 
+def check_anonymous(peer: Peer) -> None:
+    if not peer.trusted:
+        raise SignInNeeded("Sign in first. Mail without sign-in is taken only from server.trusted_networks.")
+
+
 class Access:
     def __init__(self, db: Database) -> None:
         self._db = db

@@ -6,7 +6,7 @@ from functools import lru_cache
 from gateway import clock, ids
 from gateway.errors import SignInNeeded
 from gateway.mail import names
-from gateway.post import deliver, routing, send, trusting
+from gateway.post import access, deliver, routing, send, trusting
 from gateway.post.access import Peer
 from gateway.post.office import Office
 from gateway.store.credentials import Credential
@@ -28,8 +28,8 @@ class Transaction:
     def _check_sender(self) -> None:
         if self._credential and not self._office.access.is_live(self._credential):
             raise SignInNeeded("Your credential is no longer valid. Connect and sign in again.")
-        if not self._credential and not self._peer.trusted:
-            raise SignInNeeded("Sign in first. Mail without sign-in is taken only from server.trusted_networks.")
+        if not self._credential:
+            access.check_anonymous(self._peer)
         if self._trusting and not self._credential:
             trusting.claimed_name(self._reverse_path)
         elif self._reverse_path:
